@@ -1,0 +1,124 @@
+//! A heap's blocks, and the space that they lie in.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::arena::Arena;
+use super::pages::Pages;
+use super::segments::Segments;
+use super::{Block, buckets};
+use crate::event::{Layout, Mapping};
+
+/// What a heap holds, as against what it has counted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Contents {
+    #[serde(with = "block_list")]
+    pub blocks: HashMap<u64, Block>,
+    /// By address.
+    pub mappings: BTreeMap<u64, Mapping>,
+    pub space: Space,
+    pub live_blocks: u64,
+    pub requested: u64,
+    pub used: u64,
+    pub pending: u64,
+    /// The bytes of blocks outside any region, each of which stands for its own.
+    pub unplaced: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Space {
+    Pages(Pages),
+    Segments(Segments),
+    Arena(Arena),
+    Sampled(Option<u64>),
+    Exact,
+    Unknown,
+}
+
+impl Contents {
+    pub fn new(layout: Layout) -> Self {
+        let space = match layout {
+            Layout::Pages(page) => Space::Pages(Pages::new(page)),
+            Layout::Regions => Space::Segments(Segments::default()),
+            Layout::Arena => Space::Arena(Arena::default()),
+            Layout::Sampled => Space::Sampled(None),
+            Layout::Exact => Space::Exact,
+            Layout::Unknown => Space::Unknown,
+        };
+        Self {
+            blocks: HashMap::default(),
+            mappings: BTreeMap::new(),
+            space,
+            live_blocks: 0,
+            requested: 0,
+            used: 0,
+            pending: 0,
+            unplaced: 0,
+        }
+    }
+
+    pub fn reserved(&self) -> Option<u64> {
+        let held = match &self.space {
+            Space::Pages(pages) => pages.reserved().saturating_add(self.unplaced),
+            Space::Segments(segments) => segments.reserved().saturating_add(self.unplaced),
+            Space::Arena(Arena { limit: bytes, .. }) | Space::Sampled(bytes) => (*bytes)?,
+            Space::Exact => 0,
+            Space::Unknown => return None,
+        };
+        Some(held.max(self.used.saturating_add(self.pending)))
+    }
+
+    pub fn idle(&self) -> Option<u64> {
+        match &self.space {
+            Space::Pages(_) | Space::Exact => Some(0),
+            Space::Segments(segments) => Some(segments.idle()),
+            Space::Arena(_) | Space::Sampled(_) | Space::Unknown => None,
+        }
+    }
+
+    pub fn place(&mut self, block: &mut Block) {
+        block.placed = !block.handle;
+        match &mut self.space {
+            Space::Pages(pages) if block.placed => pages.place(block),
+            Space::Segments(segments) if block.placed => block.placed = segments.place(block),
+            Space::Arena(arena) if block.placed => arena.place(block),
+            _ => block.placed = false,
+        }
+        if !block.placed {
+            self.unplaced = self.unplaced.wrapping_add(block.used);
+        }
+    }
+
+    pub fn vacate(&mut self, block: &Block) {
+        match &mut self.space {
+            _ if !block.placed => self.unplaced = self.unplaced.wrapping_sub(block.used),
+            Space::Pages(pages) => pages.vacate(block),
+            Space::Segments(segments) => segments.vacate(block),
+            _ => {}
+        }
+    }
+}
+
+/// Saves the block table as a list, since each block carries its key.
+mod block_list {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::{Block, HashMap, buckets};
+
+    pub fn serialize<S: Serializer>(map: &HashMap<u64, Block>, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(map.values())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<HashMap<u64, Block>, D::Error> {
+        let blocks = Vec::<Block>::deserialize(from)?;
+        if blocks.iter().any(|block| usize::from(block.bucket) >= buckets::COUNT) {
+            return Err(D::Error::custom("no such bucket"));
+        }
+        Ok(blocks.into_iter().map(|block| (block.key, block)).collect())
+    }
+}

@@ -1,0 +1,207 @@
+//! What makes up the driver's figure for a process on a device.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Model;
+use crate::event::{
+    Catalog, Charge, DeviceSample, HeapId, HeapKind, KernelId, LedgerRow, ProcessId, StackId,
+};
+
+/// The memory outside heaps, and the driver's latest figures, by process and device.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Accounts(BTreeMap<(ProcessId, u32), Account>);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Account {
+    /// Each row's sum, with the stack and kernel of its latest rise.
+    rows: BTreeMap<LedgerRow, Charge>,
+    sample: Option<DeviceSample>,
+    /// What the process's rows and heaps came to when `sample` was taken.
+    explained_at_sample: u64,
+    /// The same for every recorded process on the device.
+    recorded_at_sample: u64,
+}
+
+impl Accounts {
+    pub fn charge(&mut self, charge: Charge) {
+        let account = self.0.entry((charge.process, charge.device)).or_default();
+        let row = account.rows.entry(charge.row).or_insert(Charge { bytes: 0, ..charge });
+        let bytes = row.bytes.saturating_add(charge.bytes).max(0);
+        *row = Charge { bytes, ..if charge.bytes > 0 { charge } else { *row } };
+    }
+
+    pub fn of(&self, process: ProcessId) -> Self {
+        let own = self.0.range((process, 0)..=(process, u32::MAX));
+        Self(own.map(|(key, account)| (*key, account.clone())).collect())
+    }
+
+    pub fn close(&mut self, process: ProcessId) {
+        self.0.retain(|(owner, _), _| *owner != process);
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+}
+
+/// One process's memory on one device, at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ledger {
+    pub process: ProcessId,
+    pub device: u32,
+    /// Each from a measurement of its own. A nested heap's bytes stand in its own entry and not in
+    /// that of the heap around it.
+    pub entries: Vec<LedgerEntry>,
+    /// The driver's figure for the process less the entries, at its latest sample. Unknown without
+    /// one. Where `per_device` is set, it is the device's figure less all recorded processes.
+    pub unexplained: Option<i64>,
+    /// What all other processes hold. Where `per_device` is set, only the recorded ones.
+    pub other_processes: Option<u64>,
+    /// The driver's pids could not be matched, so only the whole device is reconciled.
+    pub per_device: bool,
+    /// The size of the card.
+    pub capacity: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LedgerEntry {
+    pub item: LedgerItem,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LedgerItem {
+    /// With the stack and kernel that last raised it.
+    Row(LedgerRow, StackId, Option<KernelId>),
+    Heap(HeapId),
+}
+
+impl Ledger {
+    pub fn explained(&self) -> u64 {
+        self.entries.iter().fold(0, |sum, entry| sum.saturating_add(entry.bytes))
+    }
+
+    /// The process's figure in nvidia-smi, as far as it is known.
+    pub fn total(&self) -> u64 {
+        self.explained().saturating_add_signed(self.unexplained.unwrap_or(0))
+    }
+}
+
+impl LedgerItem {
+    pub fn label(&self, catalog: &Catalog) -> String {
+        match *self {
+            Self::Heap(id) => catalog.heap(id).map_or_else(String::new, |heap| {
+                format!("{} heap {}", heap.kind.name(), heap.label).trim_end().to_owned()
+            }),
+            Self::Row(LedgerRow::Context, ..) => "context".into(),
+            Self::Row(LedgerRow::Modules, ..) => "module code and globals".into(),
+            Self::Row(LedgerRow::LocalMemory, _, kernel) => {
+                match kernel.and_then(|id| catalog.kernel(id)) {
+                    Some(kernel) => format!("local memory ({})", kernel.name),
+                    None => "local memory".into(),
+                }
+            }
+            Self::Row(LedgerRow::KernelHeapOverhead, ..) => "in-kernel heap overhead".into(),
+            Self::Row(LedgerRow::Tool, ..) => "gpuheap-top".into(),
+            Self::Row(LedgerRow::DriverObjects, ..) => "streams and graphs".into(),
+        }
+    }
+}
+
+impl Model {
+    /// One for each device of each process.
+    pub fn ledgers(&self, catalog: &Catalog) -> Vec<Ledger> {
+        let devices = catalog.devices.iter().map(|device| (device.process, device.ordinal));
+        let mut keys: Vec<_> = devices
+            .chain(self.heaps().iter().map(|heap| (heap.info.process, heap.info.device)))
+            .collect();
+        keys.sort_unstable();
+        keys.dedup();
+        keys.into_iter().map(|(process, device)| self.ledger(catalog, process, device)).collect()
+    }
+
+    pub fn ledger(&self, catalog: &Catalog, process: ProcessId, device: u32) -> Ledger {
+        let mut ledger = Ledger {
+            process,
+            device,
+            entries: self.entries(process, device),
+            unexplained: None,
+            other_processes: None,
+            per_device: false,
+            capacity: catalog.device(process, device).and_then(|device| device.total),
+        };
+        if let Some(account) = self.accounts.0.get(&(process, device))
+            && let Some(sample) = account.sample
+        {
+            let (own, recorded) = (account.explained_at_sample, account.recorded_at_sample);
+            let (figure, explained, others) = match sample.process_used {
+                Some(used) => (used, own, sample.device_used.saturating_sub(used)),
+                None => (sample.device_used, recorded, recorded.saturating_sub(own)),
+            };
+            ledger.unexplained = Some(figure.wrapping_sub(explained) as i64);
+            ledger.other_processes = Some(others);
+            ledger.per_device = sample.process_used.is_none();
+        }
+        ledger
+    }
+
+    /// Reconciles at the moment of the sample, since the heaps move on and the sample does not.
+    pub(super) fn reconcile(&mut self, sample: DeviceSample, catalog: &Catalog) {
+        let explained = |process, device| {
+            self.entries(process, device)
+                .iter()
+                .fold(0u64, |sum, entry| sum.saturating_add(entry.bytes))
+        };
+        let own = explained(sample.process, sample.device);
+        let card = catalog.device(sample.process, sample.device).and_then(|own| own.uuid.as_ref());
+        let sharers = catalog.devices.iter().filter(|other| {
+            sample.process_used.is_none()
+                && other.process != sample.process
+                && other.uuid.as_ref() == card
+        });
+        let recorded = sharers
+            .fold(own, |sum, other| sum.saturating_add(explained(other.process, other.ordinal)));
+        let account = self.accounts.0.entry((sample.process, sample.device)).or_default();
+        account.sample = Some(sample);
+        (account.explained_at_sample, account.recorded_at_sample) = (own, recorded);
+    }
+
+    fn entries(&self, process: ProcessId, device: u32) -> Vec<LedgerEntry> {
+        let rows =
+            self.accounts.0.get(&(process, device)).into_iter().flat_map(|a| a.rows.values());
+        let mut entries: Vec<_> = rows
+            .map(|row| LedgerEntry {
+                item: LedgerItem::Row(row.row, row.stack, row.kernel),
+                bytes: row.bytes.unsigned_abs(),
+            })
+            .collect();
+
+        // Pinned memory is the host's, and the driver leaves managed pages out of a process's figure.
+        let heaps = self.heaps().iter().filter(|heap| {
+            (heap.info.process, heap.info.device) == (process, device)
+                && !matches!(heap.info.kind, HeapKind::Pinned | HeapKind::Managed)
+        });
+        let (nested, mut outer): (Vec<_>, Vec<_>) = heaps.partition(|heap| heap.info.nested);
+        let held = |heap: &super::Heap| heap.level().reserved.unwrap_or(heap.level().used);
+        let mut inside = nested.iter().fold(0u64, |sum, heap| sum.saturating_add(held(heap)));
+        // Where both serve a nested heap, VMM blocks are its by far the likeliest.
+        outer.sort_by_key(|heap| heap.info.kind != HeapKind::Vmm);
+        for heap in outer {
+            let lends = matches!(heap.info.kind, HeapKind::Vmm | HeapKind::Driver | HeapKind::Pool);
+            let lent = if lends { inside.min(heap.level().used) } else { 0 };
+            inside -= lent;
+            entries.push(LedgerEntry { item: LedgerItem::Heap(heap.id), bytes: held(heap) - lent });
+        }
+        for heap in nested {
+            // What no outer heap lent is inside another nested heap, or not yet seen: count it once.
+            let doubled = inside.min(held(heap));
+            inside -= doubled;
+            entries
+                .push(LedgerEntry { item: LedgerItem::Heap(heap.id), bytes: held(heap) - doubled });
+        }
+        entries.retain(|entry| entry.bytes > 0);
+        entries
+    }
+}

@@ -1,0 +1,36 @@
+//! The virtual heap: process → device → heap → region → block, at one moment ([`Model`]) and over a
+//! whole history ([`Summary`]). It does no I/O, and no sequence of events makes it panic.
+
+mod arena;
+mod block;
+mod bucket_cache;
+pub mod buckets;
+mod check;
+mod contents;
+mod figures;
+mod heap;
+mod kernels;
+mod latency;
+mod ledger;
+mod pages;
+mod segments;
+pub mod site;
+mod state;
+mod summary;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod timeline;
+
+pub use block::Block;
+pub use bucket_cache::{BucketCache, BucketCaches, CacheConfig, CacheFigures};
+pub use buckets::BucketUse;
+pub use figures::{Counts, Figures, Peak};
+pub use heap::Heap;
+pub use kernels::{HeapCalls, KernelUse, Kernels};
+pub use latency::Latency;
+pub use ledger::{Ledger, LedgerEntry, LedgerItem};
+pub use state::{Located, Model, Observer, Step};
+pub use summary::{BucketSummary, HeapSummary, Moment, Outlier, Summary};
+pub use survey::{Hole, RegionSurvey, Survey};
+pub use timeline::{Level, Point, Timeline};

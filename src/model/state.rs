@@ -1,0 +1,174 @@
+//! Every heap of every process, at one moment.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::contents::Contents;
+use super::ledger::Accounts;
+use super::{Block, Heap, Moment};
+use crate::event::{Action, Catalog, Event, Fact, HeapId, Nanos, ProcessId};
+
+/// Holds facts only, so that it can be saved as a checkpoint.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Model {
+    moment: Moment,
+    heaps: Vec<Heap>,
+    pub(super) accounts: Accounts,
+    /// What each process held before a teardown that no allocation has followed.
+    last_words: BTreeMap<ProcessId, Holdings>,
+    lost: BTreeMap<ProcessId, u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Holdings {
+    heaps: Vec<(HeapId, Contents)>,
+    accounts: Accounts,
+}
+
+/// An event that has just been applied.
+#[derive(Clone, Copy, Debug)]
+pub struct Step<'a> {
+    pub event: &'a Event,
+    /// The block that it freed, made reusable or released, as it was before.
+    pub removed: Option<Block>,
+}
+
+/// Follows a replay.
+pub trait Observer {
+    /// `model` is the state after the step.
+    fn observe(&mut self, step: &Step, model: &Model);
+}
+
+impl<F: FnMut(&Step, &Model)> Observer for F {
+    fn observe(&mut self, step: &Step, model: &Model) {
+        self(step, model);
+    }
+}
+
+/// Where an address lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Located {
+    pub heap: HeapId,
+    pub block: Block,
+    pub offset: u64,
+}
+
+impl Model {
+    /// Raise this with any change to what a model holds: older checkpoints are then passed over.
+    pub const VERSION: u16 = 1;
+
+    pub fn moment(&self) -> Moment {
+        self.moment
+    }
+
+    pub fn time(&self) -> Nanos {
+        self.moment.time
+    }
+
+    pub fn heaps(&self) -> &[Heap] {
+        &self.heaps
+    }
+
+    pub fn heap(&self, id: HeapId) -> Option<&Heap> {
+        self.heaps.get(id.index())
+    }
+
+    /// Calls that could not be recorded, so far.
+    pub fn lost(&self) -> u64 {
+        self.lost.values().fold(0, |sum, &count| sum.saturating_add(count))
+    }
+
+    /// Takes in the heaps that the catalog has gained, so that they show before their first event.
+    pub fn adopt(&mut self, catalog: &Catalog) {
+        for (id, info) in (0..).zip(&catalog.heaps).skip(self.heaps.len()) {
+            let mut heap = Heap::new(HeapId(id), info.clone());
+            heap.after_loss = self.lost.contains_key(&info.process);
+            self.heaps.push(heap);
+        }
+    }
+
+    pub fn apply<'a>(&mut self, event: &'a Event, catalog: &Catalog) -> Step<'a> {
+        if self.heaps.len() < catalog.heaps.len() {
+            self.adopt(catalog);
+        }
+        self.moment = Moment { events: self.moment.events + 1, time: event.time };
+        let mut removed = None;
+        if let Some(heap) = event.action.heap().and_then(|id| self.heaps.get_mut(id.index())) {
+            removed = heap.apply(&event.action, event.time);
+            if !self.last_words.is_empty() && matches!(event.action, Action::Alloc(_)) {
+                self.last_words.remove(&heap.info.process);
+            }
+        } else if let Some(fact) = event.action.fact() {
+            self.learn(fact, catalog);
+        }
+        Step { event, removed }
+    }
+
+    fn learn(&mut self, fact: &Fact, catalog: &Catalog) {
+        match *fact {
+            Fact::Charged(charge) => self.accounts.charge(charge),
+            Fact::Sampled(sample) => self.reconcile(sample, catalog),
+            Fact::Teardown { process } => self.keep_last_words(process),
+            Fact::Ended { process } => {
+                self.keep_last_words(process);
+                self.accounts.close(process);
+                for heap in self.heaps.iter_mut().filter(|heap| heap.info.process == process) {
+                    heap.replace(Contents::new(heap.info.layout));
+                }
+            }
+            Fact::Lost { process, count } => {
+                let lost = self.lost.entry(process).or_default();
+                *lost = lost.saturating_add(count);
+                for heap in self.heaps.iter_mut().filter(|heap| heap.info.process == process) {
+                    heap.after_loss = true;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn keep_last_words(&mut self, process: ProcessId) {
+        self.last_words.entry(process).or_insert_with(|| {
+            let own = self.heaps.iter().filter(|heap| heap.info.process == process);
+            let heaps = own.map(|heap| (heap.id, heap.contents.clone())).collect();
+            Holdings { heaps, accounts: self.accounts.of(process) }
+        });
+    }
+
+    /// Turns the state after the last event into the moment called `end`: each process as it was
+    /// just before its final teardown.
+    pub fn before_teardown(mut self) -> Self {
+        for (process, holdings) in std::mem::take(&mut self.last_words) {
+            for (id, contents) in holdings.heaps {
+                if let Some(heap) = self.heaps.get_mut(id.index()) {
+                    heap.replace(contents);
+                }
+            }
+            self.accounts.close(process);
+            self.accounts.merge(holdings.accounts);
+        }
+        self
+    }
+
+    /// The innermost block of the process that covers an address. Looks at every block.
+    pub fn locate(&self, process: ProcessId, address: u64) -> Option<Located> {
+        let heaps = self.heaps.iter().filter(|heap| heap.info.process == process);
+        let covering = heaps.filter_map(|heap| {
+            let own = heap.blocks().filter(|block| !block.handle).map(|b| (b.key, b.key, b.used));
+            let mapped =
+                heap.mappings().map(|mapping| (mapping.key, mapping.address, mapping.size));
+            let (key, start, _) =
+                own.chain(mapped).find(|&(_, start, size)| address.wrapping_sub(start) < size)?;
+            let located =
+                Located { heap: heap.id, block: *heap.block(key)?, offset: address - start };
+            Some((!heap.info.nested, located))
+        });
+        covering.min_by_key(|(outer, located)| (*outer, located.block.used)).map(|(_, found)| found)
+    }
+
+    /// Whether a model from a file has the shape that indexing relies on.
+    pub fn is_well_formed(&self) -> bool {
+        self.heaps.iter().zip(0..).all(|(heap, id)| heap.id.0 == id && heap.is_well_formed())
+    }
+}

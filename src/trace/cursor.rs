@@ -1,0 +1,68 @@
+//! A model that moves through a trace.
+
+use super::frame::MAX_EVENTS;
+use super::{Result, Trace};
+use crate::event::Event;
+use crate::model::{Model, Observer, Step};
+
+/// Use it with one trace only, which may grow meanwhile.
+#[derive(Clone, Debug, Default)]
+pub struct Cursor {
+    model: Model,
+    /// The chunk that was read last, and the position of its first event.
+    events: Vec<Event>,
+    first: u64,
+}
+
+impl Cursor {
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    pub fn into_model(self) -> Model {
+        self.model
+    }
+
+    /// The events behind it.
+    pub fn position(&self) -> u64 {
+        self.model.moment().events
+    }
+
+    /// Goes to the state after `position` events, from a checkpoint where that is shorter.
+    pub fn seek(&mut self, trace: &Trace, position: u64) -> Result<()> {
+        let position = position.min(trace.end().events);
+        if position < self.position() {
+            self.model = Model::default();
+        }
+        let blocks: usize = self.model.heaps().iter().map(|heap| heap.blocks().len()).sum();
+        let worth_loading = self.position() + blocks.max(MAX_EVENTS) as u64;
+        if let Some(checkpoint) = trace.checkpoint(worth_loading..position + 1) {
+            self.model = checkpoint;
+        }
+        self.advance(trace, position, &mut |_: &Step, _: &Model| {})
+    }
+
+    /// Goes forward to `position`, and shows the observer every event on the way.
+    pub fn advance(
+        &mut self,
+        trace: &Trace,
+        position: u64,
+        observer: &mut impl Observer,
+    ) -> Result<()> {
+        let (position, catalog) = (position.min(trace.end().events), &**trace.catalog());
+        self.model.adopt(catalog);
+        while self.position() < position {
+            if !(self.first..self.first + self.events.len() as u64).contains(&self.position()) {
+                let mut events = std::mem::take(&mut self.events);
+                self.first = trace.read_chunk(trace.chunk_of(self.position()), &mut events)?;
+                self.events = events;
+            }
+            let ahead = &self.events[(self.position() - self.first) as usize..];
+            for event in ahead.iter().take((position - self.position()) as usize) {
+                let step = self.model.apply(event, catalog);
+                observer.observe(&step, &self.model);
+            }
+        }
+        Ok(())
+    }
+}
