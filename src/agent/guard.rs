@@ -1,0 +1,70 @@
+//! Keeps the agent's own doings from the program, and from the trace.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::session;
+
+thread_local! {
+    // Without a destructor, so that it works in the program's own thread-exit handlers.
+    static INSIDE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// While it lives, hooks on this thread pass calls on unrecorded: they are the agent's own, or the
+/// one being recorded on its way through another interposer.
+pub struct Inside(());
+
+impl Inside {
+    /// `None` if the thread is already inside the agent.
+    #[inline]
+    pub fn enter() -> Option<Self> {
+        (!INSIDE.replace(true)).then_some(()).map(Self)
+    }
+
+    pub fn is_entered() -> bool {
+        INSIDE.get()
+    }
+}
+
+impl Drop for Inside {
+    #[inline]
+    fn drop(&mut self) {
+        INSIDE.set(false);
+    }
+}
+
+/// Runs the agent's own work. `errno` stays as it was, and a panic counts as a lost call.
+#[inline]
+pub fn contained<T>(work: impl FnOnce() -> T) -> Option<T> {
+    let before = errno();
+    let outcome = catch_unwind(AssertUnwindSafe(work)).map_err(|panic| report(&*panic)).ok();
+    set_errno(before);
+    outcome
+}
+
+#[cold]
+fn report(panic: &(dyn std::any::Any + Send)) {
+    let text = panic
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(panic.downcast_ref::<&str>().copied());
+    let _ = catch_unwind(|| {
+        if let Some(session) = session::attached() {
+            session.header().count_lost(1);
+            session
+                .warn(format!("the agent failed in a call: {}", text.unwrap_or("no reason given")));
+        }
+    });
+}
+
+#[inline]
+pub fn errno() -> i32 {
+    // SAFETY: glibc gives each thread a valid location.
+    unsafe { *libc::__errno_location() }
+}
+
+#[inline]
+pub fn set_errno(value: i32) {
+    // SAFETY: glibc gives each thread a valid location.
+    unsafe { *libc::__errno_location() = value };
+}

@@ -1,0 +1,196 @@
+//! How a driver function is hooked. One line in a table gives the exported symbol for programs that
+//! link to the driver, the wrapper that look-ups hand out, and the CUPTI callback.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_void};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::driver::sys::CUresult;
+use super::guard::{Inside, contained, errno, set_errno};
+use super::session::{self, Session};
+use super::{cupti, lookup};
+
+/// The part of an observer that runs once the real call has returned.
+pub trait After: FnOnce(CUresult) {}
+impl<F: FnOnce(CUresult)> After for F {}
+
+/// Starts an observer from the arguments that CUPTI has gathered in a struct.
+pub type FromParams = unsafe fn(&'static Session, *const c_void) -> Box<dyn After>;
+
+pub struct Hook {
+    pub symbol: &'static CStr,
+    /// Stands in for the driver's function.
+    pub wrapper: *const c_void,
+    /// Only observers have it.
+    pub from_params: Option<FromParams>,
+    in_driver: AtomicPtr<c_void>,
+    next: AtomicPtr<c_void>,
+}
+
+// SAFETY: `wrapper` is a function's address, and the rest is atomic or constant.
+unsafe impl Sync for Hook {}
+
+impl Hook {
+    pub const fn new(
+        symbol: &'static str,
+        wrapper: *const c_void,
+        from_params: Option<FromParams>,
+    ) -> Self {
+        let Ok(symbol) = CStr::from_bytes_with_nul(symbol.as_bytes()) else {
+            panic!("a symbol ends in NUL")
+        };
+        let null = std::ptr::null_mut();
+        Self {
+            symbol,
+            wrapper,
+            from_params,
+            in_driver: AtomicPtr::new(null),
+            next: AtomicPtr::new(null),
+        }
+    }
+
+    /// The driver's own function; null while there is no driver, or it lacks this one.
+    #[inline]
+    pub fn in_driver(&self) -> *mut c_void {
+        cached(&self.in_driver, || lookup::in_driver(self.symbol))
+    }
+
+    /// What the exported symbol hides: another preloaded library's function, or the driver's.
+    #[inline]
+    pub fn next(&self) -> *mut c_void {
+        cached(&self.next, || {
+            Some(lookup::next(self.symbol))
+                .filter(|next| !next.is_null())
+                .unwrap_or_else(|| self.in_driver())
+        })
+    }
+}
+
+/// Racing threads each look, since waiting for one could deadlock on the loader's lock.
+#[inline]
+fn cached(slot: &AtomicPtr<c_void>, find: impl FnOnce() -> *mut c_void) -> *mut c_void {
+    if slot.load(Relaxed).is_null() {
+        slot.store(contained(find).unwrap_or_default(), Relaxed);
+    }
+    slot.load(Relaxed)
+}
+
+#[inline]
+pub fn observe<A: After>(
+    before: impl FnOnce(&'static Session) -> A,
+    real: impl FnOnce() -> CUresult,
+) -> CUresult {
+    let Some(_inside) = (!cupti::is_capturing()).then(Inside::enter).flatten() else {
+        return real();
+    };
+    let after = contained(|| session::get().map(before)).flatten();
+    let result = real();
+    if let Some(after) = after {
+        contained(|| after(result));
+    }
+    result
+}
+
+/// The outcome of the last real call that an interceptor made, with its `errno`.
+pub type LastCall = Cell<Option<(CUresult, i32)>>;
+
+/// If the handler panics, the program gets its last real call's result, or else that of `untouched`.
+#[inline]
+pub fn intercept(
+    last: &LastCall,
+    handler: impl FnOnce(&'static Session) -> CUresult,
+    untouched: impl FnOnce() -> CUresult,
+) -> CUresult {
+    let Some(_inside) = Inside::enter() else { return untouched() };
+    let handled = contained(|| session::get().map(handler)).flatten();
+    let Some((result, errno)) = last.get() else { return handled.unwrap_or_else(untouched) };
+    set_errno(errno);
+    handled.unwrap_or(result)
+}
+
+#[inline]
+pub fn remember(last: &LastCall, result: CUresult) -> CUresult {
+    last.set(Some((result, errno())));
+    result
+}
+
+/// Defines the entry points of one hook. `$run` makes the call through `$real`.
+macro_rules! entry_points {
+    ($symbol:ident($($arg:ident: $type:ty),*), $from_params:expr, |$real:ident| $run:expr) => {
+        #[allow(non_snake_case, clippy::too_many_arguments)]
+        mod $symbol {
+            use super::*;
+            use $crate::agent::driver::sys::{CUDA_ERROR_NOT_INITIALIZED, CUresult};
+
+            type Real = unsafe extern "C" fn($($type),*) -> CUresult;
+
+            pub static HOOK: $crate::agent::hook::Hook = $crate::agent::hook::Hook::new(
+                concat!(stringify!($symbol), "\0"),
+                handed_out as Real as *const _,
+                $from_params,
+            );
+
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $symbol($($arg: $type),*) -> CUresult {
+                run(HOOK.next(), $($arg),*)
+            }
+
+            unsafe extern "C" fn handed_out($($arg: $type),*) -> CUresult {
+                run(HOOK.in_driver(), $($arg),*)
+            }
+
+            // Handlers are unsafe functions where they follow the program's pointers.
+            #[allow(unused_unsafe, unused_variables)]
+            fn run(target: *mut std::ffi::c_void, $($arg: $type),*) -> CUresult {
+                // SAFETY: the target is null, or was found under the name that has this signature.
+                let target = unsafe { std::mem::transmute::<*mut std::ffi::c_void, Option<Real>>(target) };
+                let Some($real) = target else { return CUDA_ERROR_NOT_INITIALIZED };
+                // SAFETY: the arguments are the program's own, valid as the driver requires them.
+                unsafe { $run }
+            }
+        }
+    };
+}
+
+/// Defines `HOOKS`, for calls that are only watched. Each expression runs before the real call, and
+/// gives the [`After`] to run with its result.
+macro_rules! observers {
+    (|$session:ident| $($symbol:ident($($arg:ident: $type:ty),*) => $before:expr;)*) => {
+        pub static HOOKS: &[&$crate::agent::hook::Hook] = &[$(&$symbol::HOOK),*];
+        $(entry_points!(
+            $symbol($($arg: $type),*),
+            Some({
+                #[allow(unused_unsafe, unused_variables)]
+                unsafe fn from_params(
+                    $session: &'static $crate::agent::session::Session,
+                    params: *const std::ffi::c_void,
+                ) -> Box<dyn $crate::agent::hook::After> {
+                    #[repr(C)]
+                    struct Params { $($arg: $type),* }
+                    // SAFETY: CUPTI lays a call's arguments out in order, as this struct does.
+                    unsafe {
+                        let Params { $($arg),* } = params.cast::<Params>().read();
+                        Box::new($before)
+                    }
+                }
+                from_params
+            }),
+            |real| $crate::agent::hook::observe(|$session| $before, || real($($arg),*))
+        );)*
+    };
+}
+
+/// Defines `HOOKS`, for calls whose arguments may be replaced. Each expression makes the real call
+/// itself, through the closure `$real`, and gives the result. These are hooked on either route.
+#[allow(unused_macros)]
+macro_rules! interceptors {
+    (|$session:ident, $real:ident| $($symbol:ident($($arg:ident: $type:ty),*) => $handler:expr;)*) => {
+        pub static HOOKS: &[&$crate::agent::hook::Hook] = &[$(&$symbol::HOOK),*];
+        $(entry_points!($symbol($($arg: $type),*), None, |target| {
+            let last = $crate::agent::hook::LastCall::default();
+            let $real = |$($arg: $type),*| $crate::agent::hook::remember(&last, target($($arg),*));
+            $crate::agent::hook::intercept(&last, |$session| $handler, || target($($arg),*))
+        });)*
+    };
+}

@@ -1,0 +1,156 @@
+//! Measures the memory that the driver takes without an allocation call, as the difference between
+//! its figures before and after.
+
+use std::sync::Mutex;
+
+use super::contexts::{self, Context};
+use super::driver::{beside_capture, driver, query};
+use super::per_process::PerProcess;
+use super::session::Session;
+use super::stacks;
+use crate::event::{LedgerRow, Nanos};
+use crate::wire::Note;
+use crate::wire::ring::Gauge;
+
+/// The recorder answers within a few milliseconds. Beyond this the figure stays unknown.
+const GAUGE_PATIENCE: Nanos = 250_000_000;
+
+/// Marks a call that may change the driver's figure, until its records are out. Measurements and
+/// samples that overlap one are void.
+pub struct Change(&'static Session);
+
+impl Change {
+    pub fn begin(session: &'static Session) -> Self {
+        session.header().begin_change();
+        Self(session)
+    }
+}
+
+impl Drop for Change {
+    fn drop(&mut self) {
+        self.0.header().end_change();
+    }
+}
+
+/// A before-and-after measurement. It costs microseconds, or milliseconds on a shared device, so it
+/// is for calls that are rare and slow already.
+pub struct Meter {
+    change: Change,
+    device: u32,
+    /// Asks the recorder for the process's own figure, and not the driver for the whole device's.
+    remote: bool,
+    changes: Option<u64>,
+    before: Gauge,
+}
+
+impl Meter {
+    /// `context` must be current.
+    pub fn start(session: &'static Session, context: &Context) -> Self {
+        Self::start_on(session, context.device, session.header().is_crowded())
+    }
+
+    /// For a device that may have no context yet.
+    pub fn start_without_context(session: &'static Session, device: u32) -> Self {
+        contexts::announce_card(session, device);
+        Self::start_on(session, device, true)
+    }
+
+    fn start_on(session: &'static Session, device: u32, remote: bool) -> Self {
+        let change = Change::begin(session);
+        let mut meter = Self {
+            change,
+            device,
+            remote,
+            changes: session.header().changes(1),
+            before: Gauge::default(),
+        };
+        meter.before = meter.read();
+        meter
+    }
+
+    fn read(&self) -> Gauge {
+        if self.remote {
+            return ask(self.change.0, self.device, false);
+        }
+        // SAFETY: the driver writes two sizes.
+        let sizes = beside_capture(|| unsafe {
+            query(|sizes: *mut [usize; 2]| {
+                driver().cuMemGetInfo_v2(sizes.cast(), sizes.cast::<usize>().add(1))
+            })
+        });
+        Gauge {
+            device_used: sizes.map(|[free, total]| total.saturating_sub(free) as u64),
+            process_used: None,
+        }
+    }
+
+    /// The bytes taken since the start or the last lap; unknown if another thread interfered.
+    pub fn lap(&mut self) -> Option<i64> {
+        let (after, changes) = (self.read(), self.change.0.header().changes(1));
+        let before = std::mem::replace(&mut self.before, after);
+        let undisturbed = std::mem::replace(&mut self.changes, changes)
+            .is_some_and(|before| changes == Some(before));
+        let device_before = before.device_used?;
+        match (before.process_used, after.process_used) {
+            // The process had nothing on this device, so whatever else it did is no matter.
+            (None, Some(after)) => Some(after as i64),
+            _ if !undisturbed => None,
+            (Some(before), Some(after)) => Some(after.wrapping_sub(before) as i64),
+            _ => Some(after.device_used?.wrapping_sub(device_before) as i64),
+        }
+    }
+
+    /// Books the bytes since the start or the last lap. `kernel` is the agent's id for it.
+    pub fn charge(&mut self, context: &Context, row: LedgerRow, kernel: Option<u32>) {
+        if let Some(bytes) = self.lap() {
+            charge(self.change.0, context, row, bytes, kernel);
+        }
+    }
+}
+
+/// Books bytes to a context, which gives them back when it ends.
+pub fn charge(
+    session: &Session,
+    context: &Context,
+    row: LedgerRow,
+    bytes: i64,
+    kernel: Option<u32>,
+) {
+    if bytes != 0 {
+        session.note(&Note::Charge {
+            context: context.id,
+            row,
+            bytes,
+            stack: stacks::capture(session),
+            kernel,
+        });
+    }
+}
+
+/// Has the recorder put the driver's figures into the trace now, at a moment that matters and will
+/// not last until its next regular sample.
+pub fn sample(session: &Session, device: u32) {
+    if session.header().changes(0).is_some() {
+        ask(session, device, true);
+    }
+}
+
+pub fn sample_all(session: &Session) {
+    let mut devices: Vec<_> = contexts::alive().iter().map(|context| context.device).collect();
+    devices.sort_unstable();
+    devices.dedup();
+    devices.into_iter().for_each(|device| sample(session, device));
+}
+
+fn ask(session: &Session, device: u32, settled: bool) -> Gauge {
+    static TICKET: PerProcess<Mutex<u64>> = PerProcess::new();
+    let mut last = TICKET.lock();
+    // A recorder that has yet to answer the last question is not waited for again.
+    if session.header().answer_to(*last).is_none()
+        || !session.note(&Note::Gauge { device, ticket: *last + 1, settled })
+    {
+        return Gauge::default();
+    }
+    *last += 1;
+    session.wait(GAUGE_PATIENCE, || session.header().answer_to(*last)).unwrap_or_default()
+}

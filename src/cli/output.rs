@@ -1,0 +1,56 @@
+//! Where a command's result goes.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+
+use crate::trace::Trace;
+
+/// Writes to a file, or without one to standard output.
+pub fn write(
+    path: Option<&Path>,
+    inputs: &[PathBuf],
+    force: bool,
+    content: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
+    let buffered = |out: &mut dyn Write| {
+        let mut out = BufWriter::new(out);
+        content(&mut out)?;
+        Ok(out.flush()?)
+    };
+    match path {
+        Some(path) => create(path, inputs, force, |mut file| buffered(&mut file)),
+        None => buffered(&mut io::stdout().lock()),
+    }
+}
+
+/// The file appears only once it is whole. It never replaces an input, nor a trace without `force`.
+pub fn create(
+    path: &Path,
+    inputs: &[PathBuf],
+    force: bool,
+    content: impl FnOnce(File) -> Result<()>,
+) -> Result<()> {
+    let name = path.display();
+    if inputs.iter().any(|input| same_file::is_same_file(input, path).unwrap_or(false)) {
+        bail!("{name} is an input; choose another name with -o");
+    }
+    // A device or a pipe is written in place, and a link is followed.
+    if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+        return content(File::create(path).with_context(|| format!("cannot write {name}"))?);
+    }
+    if !force && Trace::is_one(path) {
+        bail!("{name} is a trace; choose another name with -o, or overwrite it with --force");
+    }
+    let path = std::path::absolute(fs::canonicalize(path).as_deref().unwrap_or(path))?;
+    let staged = tempfile::Builder::new()
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(&path))
+        .map_err(|error| anyhow!("cannot write {name}: {}", error.kind()))?;
+    content(staged.reopen()?)?;
+    staged.persist(&path).with_context(|| format!("cannot write {name}"))?;
+    Ok(())
+}

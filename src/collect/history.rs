@@ -1,0 +1,94 @@
+//! Where every process's events meet.
+
+use foldhash::HashMap;
+
+use super::stacks::Stacks;
+use crate::event::{
+    Action, Api, Call, Caller, Definition, Event, Nanos, ProcessId, Registrar, Sink, StackId,
+};
+use crate::trace::Writer;
+use crate::wire::Record;
+
+pub type History = Registrar<Interleaver>;
+
+/// In each round every process has a turn. Their events are merged by time, and each process's own
+/// stay in the order of its ring.
+pub struct Interleaver {
+    pub writer: Writer,
+    /// The wire's time at the start of the trace.
+    epoch: Nanos,
+    round: Vec<Event>,
+    /// There is one process, and so nothing to merge.
+    alone: bool,
+    latest_in_turn: Nanos,
+}
+
+impl Interleaver {
+    pub fn new(writer: Writer, epoch: Nanos) -> Self {
+        Self { writer, epoch, round: Vec::new(), alone: true, latest_in_turn: 0 }
+    }
+
+    pub fn begin_turn(&mut self, processes: usize) {
+        (self.alone, self.latest_in_turn) = (processes == 1, 0);
+    }
+
+    pub fn end_round(&mut self) {
+        self.round.sort_by_key(|event| event.time);
+        self.round.drain(..).for_each(|event| self.writer.event(event));
+        self.alone = true;
+    }
+}
+
+impl Sink for Interleaver {
+    fn define(&mut self, definition: Definition) {
+        self.writer.define(definition);
+    }
+
+    /// Takes times on the wire's clock.
+    #[inline]
+    fn event(&mut self, mut event: Event) {
+        event.time = event.time.saturating_sub(self.epoch);
+        if self.alone {
+            return self.writer.event(event);
+        }
+        self.latest_in_turn = self.latest_in_turn.max(event.time);
+        event.time = self.latest_in_turn;
+        self.round.push(event);
+    }
+}
+
+/// One process's way into the history, during its turn.
+pub struct Turn<'a> {
+    pub history: &'a mut History,
+    pub process: ProcessId,
+    pub stacks: &'a mut Stacks,
+    /// The device of each of the agent's context ids.
+    pub contexts: &'a mut HashMap<u32, u32>,
+    /// No record can be later than this; one that says so has been overwritten.
+    pub now: Nanos,
+}
+
+impl Turn<'_> {
+    /// `time` is on the wire's clock.
+    #[inline]
+    pub fn event(&mut self, time: Nanos, action: impl Into<Action>) {
+        self.history.event(time.min(self.now), action);
+    }
+
+    #[inline]
+    pub fn stack(&mut self, agent_id: u32) -> StackId {
+        self.stacks.translate(agent_id, self.history)
+    }
+
+    /// A host call, with the record's thread and stack.
+    #[inline]
+    pub fn call(&mut self, api: Api, record: &Record, duration: Option<Nanos>) -> Call {
+        Call { api, caller: Caller::Host(record.thread), stack: self.stack(record.stack), duration }
+    }
+
+    /// The first device, for a call that was made without a context.
+    #[inline]
+    pub fn device_of(&self, context: u32) -> u32 {
+        self.contexts.get(&context).copied().unwrap_or(0)
+    }
+}

@@ -1,0 +1,18 @@
+//! The binary as users run it, against the stand-in driver of `tests/standin`. One crate, so that it
+//! links once.
+
+mod calls;
+mod device;
+mod export;
+mod findings;
+mod frameworks;
+mod hazards;
+mod import;
+mod processes;
+mod record;
+mod report;
+mod stacks;
+mod support;
+mod survival;
+mod view;
+mod whatif;
