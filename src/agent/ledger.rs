@@ -39,6 +39,8 @@ pub struct Meter {
     device: u32,
     /// Asks the recorder for the process's own figure, and not the driver for the whole device's.
     remote: bool,
+    /// The process has never used the device, so its whole figure there is new.
+    first_use: bool,
     changes: Option<u64>,
     before: Gauge,
 }
@@ -51,8 +53,9 @@ impl Meter {
 
     /// For a device that may have no context yet.
     pub fn start_without_context(session: &'static Session, device: u32) -> Self {
+        let first_use = !contexts::is_card_known(device);
         contexts::announce_card(session, device);
-        Self::start_on(session, device, true)
+        Self { first_use, ..Self::start_on(session, device, true) }
     }
 
     fn start_on(session: &'static Session, device: u32, remote: bool) -> Self {
@@ -61,6 +64,7 @@ impl Meter {
             change,
             device,
             remote,
+            first_use: false,
             changes: session.header().changes(1),
             before: Gauge::default(),
         };
@@ -92,8 +96,7 @@ impl Meter {
             .is_some_and(|before| changes == Some(before));
         let device_before = before.device_used?;
         match (before.process_used, after.process_used) {
-            // The process had nothing on this device, so whatever else it did is no matter.
-            (None, Some(after)) => Some(after as i64),
+            (None, Some(after)) if self.first_use => Some(after as i64),
             _ if !undisturbed => None,
             (Some(before), Some(after)) => Some(after.wrapping_sub(before) as i64),
             _ => Some(after.device_used?.wrapping_sub(device_before) as i64),

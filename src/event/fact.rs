@@ -81,6 +81,11 @@ pub enum Fact {
     },
     /// The command that was given to the tool exited.
     CommandExited(ExitStatus),
+    /// The regions that the heap gives back next go to make room for a request, and not because
+    /// the program emptied its cache.
+    Squeezed {
+        heap: HeapId,
+    },
 }
 
 /// An allocation that was refused.
@@ -221,6 +226,7 @@ impl Fact {
             Self::Present { block: Alloc { heap, .. }, .. }
             | Self::Released { heap, .. }
             | Self::Cleared { heap }
+            | Self::Squeezed { heap }
             | Self::Failed(Failure { heap, .. })
             | Self::BadFree(BadFree { heap, .. })
             | Self::Returned { heap, .. }

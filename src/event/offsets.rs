@@ -68,6 +68,7 @@ impl IdOffsets {
             | Fact::Returned { heap, call, .. } => self.call(heap, call),
             Fact::Released { heap, .. }
             | Fact::Cleared { heap }
+            | Fact::Squeezed { heap }
             | Fact::RegionAdded { heap, .. }
             | Fact::RegionRemoved { heap, .. }
             | Fact::Reserved { heap, .. }

@@ -8,10 +8,10 @@ use crate::event::{Fact, HeapId, HeapInfo, HeapKind, Layout, Nanos};
 const PAGE: u64 = 2 << 20;
 const GRANULE: u64 = 512;
 
-/// What the driver's `cudaMalloc` takes for a request: up to half a page is packed with others, and
+/// What the driver's `cudaMalloc` takes for a request: up to a page is packed with others, and
 /// more has whole pages to itself.
 pub fn driver_footprint(size: u64) -> u64 {
-    round_up(size, if size <= PAGE / 2 { GRANULE } else { PAGE })
+    round_up(size, if size <= PAGE { GRANULE } else { PAGE })
 }
 
 pub fn pool_footprint(size: u64) -> u64 {

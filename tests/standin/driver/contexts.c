@@ -1,4 +1,5 @@
 // Devices, contexts and streams, and the figures that the stand-in NVML reads.
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
@@ -46,7 +47,15 @@ static void in_child(void) {
 
 __attribute__((constructor)) static void watch_forks(void) { pthread_atfork(before_fork, in_parent, in_child); }
 
-int cuInit(unsigned flags) { return getenv("STANDIN_NO_DEVICE") ? 100 : OK; }
+int cuInit(unsigned flags) {
+    const char *tool = getenv("CUDA_INJECTION64_PATH");
+    if (tool) ((int (*)(void))dlsym(dlopen(tool, RTLD_NOW), "InitializeInjection"))();
+    return getenv("STANDIN_NO_DEVICE") ? 100 : OK;
+}
+
+int cuDriverGetVersion(int *out) { return *out = 13000, OK; }
+int cuDeviceGetCount(int *out) { return *out = DEVICES, OK; }
+int cuDeviceGet(int *out, int ordinal) { return *out = ordinal, OK; }
 int cuDeviceGetName(char *name, int size, int device) { return snprintf(name, size, "Stand-in GPU"), OK; }
 int cuDeviceTotalMem_v2(size_t *out, int device) { return *out = CARD_SIZE, device < DEVICES ? OK : INVALID_VALUE; }
 int cuDeviceGetUuid_v2(char *out, int device) { return memset(out, 0xa0 + card_of(device), 16), OK; }

@@ -31,7 +31,7 @@ static int take_block(CUdeviceptr *out, size_t size, int charged) {
     if (!current || !current->active) return INVALID_CONTEXT;
     if (!size) return INVALID_VALUE;
     LOCKED;
-    struct Page *page = size > CARD_SIZE ? NULL : open_page(round_up(size, size <= MIB ? GRANULE : PAGE), charged);
+    struct Page *page = size > CARD_SIZE ? NULL : open_page(round_up(size, size <= PAGE ? GRANULE : PAGE), charged);
     // The real driver leaves an errno behind too.
     if (!page) return errno = ENOMEM, OUT_OF_MEMORY;
     size_t slot = 0;
