@@ -1,10 +1,59 @@
+use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use clap::CommandFactory;
+use clap_complete::Shell;
+use clap_mangen::Man;
 
+use super::{Cli, output};
+
+/// Print the man page, or completions for a shell
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Print this shell's completions instead
+    #[arg(long, value_name = "SHELL")]
+    completions: Option<Shell>,
+}
 
-pub fn run(_: Args) -> Result<ExitCode> {
-    bail!("manual is not built yet")
+pub fn run(args: Args) -> Result<ExitCode> {
+    let mut text = Vec::new();
+    match args.completions {
+        Some(shell) => {
+            clap_complete::generate(shell, &mut visible(), env!("CARGO_PKG_NAME"), &mut text)
+        }
+        None => man_page(&mut text)?,
+    }
+    output::write(None, &[], false, |out| Ok(out.write_all(&text)?))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The completion generators would offer hidden subcommands too.
+fn visible() -> clap::Command {
+    let full = Cli::command();
+    let subcommands =
+        full.get_subcommands().filter(|subcommand| !subcommand.is_hide_set()).cloned();
+    clap::Command::new(env!("CARGO_PKG_NAME"))
+        .args(full.get_arguments().cloned())
+        .subcommands(subcommands)
+}
+
+/// One page, with a section for each subcommand.
+fn man_page(out: &mut Vec<u8>) -> Result<()> {
+    let man = Man::new(Cli::command());
+    man.render_title(out)?;
+    man.render_name_section(out)?;
+    man.render_synopsis_section(out)?;
+    man.render_options_section(out)?;
+    for subcommand in visible().get_subcommands() {
+        let mut options = Vec::new();
+        Man::new(subcommand.clone()).render_options_section(&mut options)?;
+        let heading = format!(
+            ".SH \"gpuheap\\-top {}\"\n{}",
+            subcommand.get_name(),
+            subcommand.get_about().unwrap_or_default()
+        );
+        out.write_all(String::from_utf8(options)?.replace(".SH OPTIONS", &heading).as_bytes())?;
+    }
+    Ok(man.render_extra_section(out)?)
 }

@@ -9,6 +9,8 @@ pub use run::{Capture, Mode, Plan, RECORDER_COMMAND, Run, StackChoice};
 pub use signals::exit_like;
 pub use trace_path::trace_path;
 
+pub const NO_DRIVER: &str = "this machine has no CUDA driver (libcuda.so.1 was not found)";
+
 /// Whether the loader can find a CUDA driver on this machine.
 pub fn has_driver() -> bool {
     // SAFETY: loading the driver does not start it.
@@ -20,6 +22,6 @@ pub fn why_nothing_was_recorded() -> &'static str {
     if has_driver() {
         "the program never used CUDA (or it is setuid or statically linked, and cannot be hooked)"
     } else {
-        "this machine has no CUDA driver (libcuda.so.1 was not found)"
+        NO_DRIVER
     }
 }
