@@ -15,6 +15,7 @@ mod ledger;
 mod pages;
 mod segments;
 pub mod site;
+pub mod sites;
 mod state;
 mod summary;
 mod survey;

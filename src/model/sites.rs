@@ -1,0 +1,216 @@
+//! Live bytes by who asked for them: by stack, by site, by library and as a call tree.
+
+use std::cmp::Reverse;
+use std::hash::Hash;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use serde::Serialize;
+
+use super::contents::Space;
+use super::{Block, Heap, Model, site};
+use crate::event::{Catalog, FrameId, HeapKind, StackId};
+use crate::units;
+
+/// `(bytes, blocks)` for each stack.
+#[derive(Clone, Debug, Default)]
+pub struct ByStack(HashMap<StackId, (u64, u64)>);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct SiteUse {
+    pub site: Option<String>,
+    pub function: Option<String>,
+    /// Its largest.
+    #[serde(skip)]
+    pub stack: StackId,
+    pub bytes: u64,
+    pub blocks: u64,
+    /// The bytes are slabs of a pool whose inside is not visible.
+    pub opaque_pool: bool,
+}
+
+impl SiteUse {
+    pub fn label(&self) -> &str {
+        self.site.as_deref().unwrap_or(units::UNKNOWN)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct OwnerUse {
+    pub library: Option<String>,
+    pub opaque_pool: bool,
+    pub bytes: u64,
+    pub blocks: u64,
+}
+
+/// The first node is the root, and its children are the outermost frames.
+#[derive(Clone, Debug)]
+pub struct CallTree {
+    pub nodes: Vec<Node>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    /// None for the root, and for the blocks that have no stack.
+    pub frame: Option<FrameId>,
+    pub depth: u32,
+    /// The bytes to its left in a flame graph.
+    pub start: u64,
+    pub bytes: u64,
+    pub blocks: u64,
+    /// The largest that passes through it.
+    pub stack: StackId,
+    /// Largest first.
+    pub children: Vec<usize>,
+}
+
+impl ByStack {
+    /// Pending blocks are left out.
+    pub fn of<'a>(blocks: impl IntoIterator<Item = &'a Block>) -> Self {
+        let mut sums = Self::default();
+        for block in blocks.into_iter().filter(|block| !block.pending) {
+            sums.add(block.stack, block.used, 1);
+        }
+        sums
+    }
+
+    pub fn innermost(model: &Model, chosen: impl Fn(&Heap) -> bool) -> Self {
+        let heaps = model.heaps().iter().filter(|heap| chosen(heap));
+        Self::of(heaps.flat_map(|heap| model.own_blocks(heap)))
+    }
+
+    pub fn add(&mut self, stack: StackId, bytes: u64, blocks: u64) {
+        let sum = self.0.entry(stack).or_default();
+        *sum = (sum.0.saturating_add(bytes), sum.1.saturating_add(blocks));
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.0.values().fold(0, |sum, (bytes, _)| sum.saturating_add(*bytes))
+    }
+
+    /// `(stack, bytes, blocks)`, largest first.
+    pub fn ranked(&self) -> Vec<(StackId, u64, u64)> {
+        let mut ranked: Vec<_> = self.0.iter().map(|(&id, &sum)| (id, sum.0, sum.1)).collect();
+        ranked.sort_unstable_by_key(|&(stack, bytes, _)| (Reverse(bytes), stack));
+        ranked
+    }
+
+    /// Largest first.
+    pub fn by_site(&self, catalog: &Catalog) -> Vec<SiteUse> {
+        let groups = self.grouped(|stack| {
+            let opaque = site::owner(catalog, stack).is_some_and(|owner| owner.opaque_pool);
+            (site::site(catalog, stack).map(site::label), opaque)
+        });
+        let sites = groups.into_iter().map(|((site, opaque_pool), stack, bytes, blocks)| {
+            let function = site::site(catalog, stack).map(|frame| frame.function.clone());
+            SiteUse { site, function, stack, bytes, blocks, opaque_pool }
+        });
+        sites.collect()
+    }
+
+    /// Largest first.
+    pub fn by_owner(&self, catalog: &Catalog) -> Vec<OwnerUse> {
+        let groups = self.grouped(|stack| site::owner(catalog, stack));
+        let owners = groups.into_iter().map(|(owner, _, bytes, blocks)| OwnerUse {
+            opaque_pool: owner.as_ref().is_some_and(|owner| owner.opaque_pool),
+            library: owner.map(|owner| owner.name),
+            bytes,
+            blocks,
+        });
+        owners.collect()
+    }
+
+    /// `(key, largest stack, bytes, blocks)`, largest first.
+    fn grouped<K: Eq + Hash>(&self, key: impl Fn(StackId) -> K) -> Vec<(K, StackId, u64, u64)> {
+        let mut groups = HashMap::<K, (StackId, u64, u64)>::default();
+        for (stack, bytes, blocks) in self.ranked() {
+            let group = groups.entry(key(stack)).or_insert((stack, 0, 0));
+            *group = (group.0, group.1.saturating_add(bytes), group.2.saturating_add(blocks));
+        }
+        let mut groups: Vec<_> = groups.into_iter().map(|(key, g)| (key, g.0, g.1, g.2)).collect();
+        groups.sort_unstable_by_key(|&(_, stack, bytes, _)| (Reverse(bytes), stack));
+        groups
+    }
+
+    pub fn tree(&self, catalog: &Catalog) -> CallTree {
+        let mut nodes = vec![Node::default()];
+        let mut edges = HashMap::<(usize, Option<FrameId>), usize>::default();
+        for (stack, bytes, blocks) in self.ranked() {
+            let frames = catalog.stacks.get(&stack).map_or(&[][..], Vec::as_slice);
+            let path = frames.iter().rev().copied().map(Some);
+            let charge = |node: &mut Node| {
+                node.bytes = node.bytes.saturating_add(bytes);
+                node.blocks = node.blocks.saturating_add(blocks);
+            };
+            let mut at = 0;
+            charge(&mut nodes[at]);
+            for (depth, frame) in (1..).zip(path.chain(frames.is_empty().then_some(None))) {
+                at = *edges.entry((at, frame)).or_insert_with(|| {
+                    let child = nodes.len();
+                    nodes[at].children.push(child);
+                    nodes.push(Node { frame, depth, stack, ..Node::default() });
+                    child
+                });
+                charge(&mut nodes[at]);
+            }
+        }
+        // A parent comes before its children, so its own place is settled by then.
+        for parent in 0..nodes.len() {
+            let mut children = std::mem::take(&mut nodes[parent].children);
+            children.sort_by_key(|&child| Reverse(nodes[child].bytes));
+            let mut start = nodes[parent].start;
+            for &child in &children {
+                nodes[child].start = start;
+                start = start.saturating_add(nodes[child].bytes);
+            }
+            nodes[parent].children = children;
+        }
+        CallTree { nodes }
+    }
+}
+
+impl Model {
+    /// A heap's blocks, but for those that a heap nested in it has taken as its regions.
+    pub fn own_blocks<'a>(&self, heap: &'a Heap) -> impl Iterator<Item = &'a Block> + use<'a> {
+        let inner = self.heaps().iter().filter(|other| {
+            other.info.process == heap.info.process && other.nesting() > heap.nesting()
+        });
+        let mut spans: Vec<_> = inner.flat_map(Heap::spans).collect();
+        spans.sort_unstable_by_key(|span| span.start);
+        // Spans of different heaps may lie inside each other, so each takes the furthest end so far.
+        let mut reach = 0;
+        for span in &mut spans {
+            reach = span.end.max(reach);
+            span.end = reach;
+        }
+        let lent = move |start: u64, size: u64| {
+            let before = spans.partition_point(|span| span.start < start.saturating_add(size));
+            spans[..before].last().is_some_and(|span| span.end > start)
+        };
+        let mapped = heap.mappings().filter(|mapping| lent(mapping.address, mapping.size));
+        let lent_handles: foldhash::HashSet<_> = mapped.map(|mapping| mapping.key).collect();
+        heap.blocks().filter(move |block| {
+            !if block.handle {
+                lent_handles.contains(&block.key)
+            } else {
+                lent(block.key, block.used)
+            }
+        })
+    }
+}
+
+impl Heap {
+    /// A program's own allocator may carve up a framework's block, but never the other way round.
+    fn nesting(&self) -> u8 {
+        u8::from(self.info.nested) * (1 + u8::from(self.info.kind == HeapKind::Custom))
+    }
+
+    fn spans(&self) -> Vec<Range<u64>> {
+        match &self.contents.space {
+            Space::Segments(segments) => {
+                segments.regions().iter().map(|region| region.start..region.end()).collect()
+            }
+            _ => self.blocks().filter(|b| !b.handle).map(|block| block.key..block.end()).collect(),
+        }
+    }
+}
