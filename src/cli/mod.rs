@@ -7,6 +7,7 @@ mod doctor;
 mod export;
 mod manual;
 mod output;
+mod progress;
 mod record;
 mod recorder;
 mod report;

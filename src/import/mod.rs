@@ -1,13 +1,20 @@
 //! Opens whatever the user names, told by its content, as one trace.
 
+mod input;
+pub(crate) mod pickle;
+mod rmm;
+mod snapshot;
+
 use std::cmp::Reverse;
 use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
-use crate::event::{Definition, Sink};
+use crate::event::{Definition, Registrar, Sink};
 use crate::trace::{self, Trace, Writer};
+use input::Input;
 
 /// Quick for one `.ghtrace`, whose chunks are then checked only as they are read.
 pub fn open(paths: &[PathBuf]) -> Result<Trace> {
@@ -41,6 +48,33 @@ pub fn open_verified(paths: &[PathBuf]) -> Result<Trace> {
 }
 
 fn open_one(path: &Path) -> Result<Trace> {
-    let open = || Trace::from_file(File::open(path)?);
+    let open = || {
+        let file = File::open(path)?;
+        if file.metadata()?.is_file() && Trace::is_one(path) {
+            return Ok(Trace::from_file(file)?);
+        }
+        convert(file, &path.file_name().unwrap_or_default().to_string_lossy())
+    };
     open().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Reads anything that cannot be read in place.
+fn convert(file: impl Read, name: &str) -> Result<Trace> {
+    let mut input = Input::new(file)?;
+    if pickle::is_one(input.head()) {
+        Writer::temporary(|writer| snapshot::import(input, name, &mut Registrar::new(writer)))
+    } else if input.head().starts_with(trace::MAGIC) {
+        let mut unpacked = tempfile::tempfile()?;
+        io::copy(&mut input, &mut unpacked)?;
+        Ok(Trace::from_file(unpacked)?)
+    } else if let Some(header) = rmm::Header::find(input.head()) {
+        Writer::temporary(|writer| rmm::import(input, &header, name, &mut Registrar::new(writer)))
+    } else if input.head().is_empty() {
+        bail!("it is empty")
+    } else {
+        bail!(
+            "it is not a gpuheap-top trace, a PyTorch snapshot (a pickle of protocol 2 to 5) or an \
+             RMM log (CSV in UTF-8, with the header Thread,Time,Action,Pointer,Size,Stream)"
+        )
+    }
 }

@@ -13,6 +13,7 @@ mod varint;
 mod writer;
 
 pub use cursor::Cursor;
+pub use frame::MAGIC;
 pub use merge::merge;
 pub use reader::{Integrity, Trace};
 pub use writer::Writer;

@@ -1,1 +1,5 @@
-//! Replays a heap's requests through other allocators. It does no I/O.
+//! Replays requests through other allocators.
+
+mod torch;
+
+pub use torch::TorchConfig;

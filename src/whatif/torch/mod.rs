@@ -1,0 +1,3 @@
+mod config;
+
+pub use config::TorchConfig;
