@@ -1,10 +1,200 @@
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
 
+use super::{output, progress};
+use crate::event::Catalog;
+use crate::export::names;
+use crate::import;
+use crate::trace::Trace;
+use crate::units::{self, printable};
+use crate::whatif::{Config, Outcome, Plan, WhatIf};
+
+/// Replay a trace's requests through other allocators and settings, off the GPU
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// A trace, PyTorch snapshot or RMM log
+    file: PathBuf,
+    /// default, a PYTORCH_CUDA_ALLOC_CONF value, buckets[:CAPACITY] or async-pool[:THRESHOLD] [default: search for the best]
+    #[arg(long, value_name = "CONF", value_parser = as_typed)]
+    config: Vec<(String, Config)>,
+    /// The most that the allocator may hold, such as 24GiB [default: the limit that the run had]
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_bytes)]
+    memory: Option<u64>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// Overwrite OUT even if it is a trace
+    #[arg(long)]
+    force: bool,
+}
 
-pub fn run(_: Args) -> Result<ExitCode> {
-    bail!("whatif is not built yet")
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+fn as_typed(text: &str) -> Result<(String, Config), String> {
+    Ok((text.into(), text.parse()?))
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let files = [args.file];
+    let trace = progress::during("reading", || import::open_verified(&files))?;
+    let (typed, configs): (Vec<_>, Vec<_>) = args.config.into_iter().unzip();
+    let plan = if configs.is_empty() { Plan::Search } else { Plan::Given(configs) };
+    let mut whatif = WhatIf::new(trace.catalog(), plan, args.memory);
+    let lost = progress::replay("simulating", &trace, &mut whatif)?.lost();
+    let mut outcomes = whatif.finish();
+    ensure!(
+        !outcomes.is_empty(),
+        "{} has no requests that another allocator could serve",
+        files[0].display()
+    );
+    outcomes.sort_by_key(|outcome| std::cmp::Reverse(outcome.recorded.peak_requested));
+    let answer =
+        Answer { catalog: trace.catalog(), outcomes, typed, warnings: warnings(&trace, lost) };
+    output::write(args.output.as_deref(), &files, args.force, |out| match args.format {
+        Format::Text => Ok(answer.write_text(out)?),
+        Format::Json => Ok(writeln!(out, "{:#}", answer.json())?),
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn warnings(trace: &Trace, lost: u64) -> Vec<String> {
+    let catalog = trace.catalog();
+    let midway =
+        "the history starts midway, so what a setting would have done before it is not known";
+    let midway = catalog.recording.starts_midway.then(|| midway.into());
+    let lost = (lost > 0).then(|| format!("{} calls were not recorded", units::count(lost)));
+    let own = [trace.integrity().warning(), midway, lost].into_iter().flatten();
+    own.chain(catalog.warnings.clone()).collect()
+}
+
+struct Answer<'a> {
+    catalog: &'a Catalog,
+    /// The largest heap first.
+    outcomes: Vec<Outcome>,
+    /// Each `--config`; none for a search.
+    typed: Vec<String>,
+    warnings: Vec<String>,
+}
+
+impl Answer<'_> {
+    fn names(&self, outcome: &Outcome) -> Vec<String> {
+        if self.typed.is_empty() {
+            outcome.predictions.iter().map(|each| each.config.to_string()).collect()
+        } else {
+            self.typed.clone()
+        }
+    }
+
+    fn json(&self) -> Value {
+        let (mut heaps, mut results) = (Vec::new(), Vec::new());
+        for outcome in &self.outcomes {
+            let info = &self.catalog.heaps[outcome.heap.index()];
+            for (name, each) in self.names(outcome).iter().zip(&outcome.predictions) {
+                results.push(json!({
+                    "config": name, "peak_reserved": each.peak_reserved, "driver_calls": each.driver_calls,
+                    "fits": each.fits, "heap": heaps.len(), "device": info.device,
+                }));
+            }
+            let best = outcome.best().map(|best| best.config);
+            heaps.push(json!({
+                "kind": info.kind, "label": info.label, "device": info.device,
+                "pid": self.catalog.process(info.process).and_then(|process| process.pid),
+                "recorded": outcome.recorded, "memory": outcome.memory,
+                "memory_inferred": outcome.memory_inferred,
+                "best": best, "advice": best.map(|config| config.advice()),
+            }));
+        }
+        json!({ "schema": 1, "results": results, "heaps": heaps, "warnings": self.warnings })
+    }
+
+    fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
+        for warning in &self.warnings {
+            writeln!(out, "warning: {}", printable(warning))?;
+        }
+        for (number, outcome) in self.outcomes.iter().enumerate() {
+            if number + self.warnings.len() > 0 {
+                writeln!(out)?;
+            }
+            self.write_heading(outcome, out)?;
+            self.write_table(outcome, out)?;
+            if self.typed.is_empty() {
+                match outcome.best() {
+                    Some(best) => {
+                        writeln!(out, "\nBest:\n  {}", best.config.advice())?;
+                        if best.config.collects_garbage() {
+                            writeln!(
+                                out,
+                                "It needs the limit set by torch.cuda.set_per_process_memory_fraction."
+                            )?;
+                        }
+                    }
+                    None if outcome.predictions.iter().all(|each| each.fits == Some(false)) => {
+                        writeln!(out, "\nNo setting fits: the program must hold less.")?;
+                    }
+                    None => writeln!(out, "\nNo setting beats the recorded run.")?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn write_heading(&self, outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
+        let requested = units::bytes(outcome.recorded.peak_requested);
+        let process =
+            names::process(self.catalog, self.catalog.heaps[outcome.heap.index()].process);
+        let name = format!("{process}, {}", names::heap(self.catalog, outcome.heap));
+        writeln!(out, "{}: {requested} requested at the peak", printable(&name))?;
+        match outcome.memory.map(units::bytes) {
+            Some(memory) if outcome.memory_inferred => writeln!(
+                out,
+                "The run met a limit of at least {memory} that the trace does not state; give it with --memory."
+            ),
+            Some(memory) => writeln!(out, "The limit is {memory}."),
+            None => Ok(()),
+        }
+    }
+
+    fn write_table(&self, outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
+        let (recorded, names) = (outcome.recorded, self.names(outcome));
+        let width = names.iter().map(String::len).fold("recorded".len(), usize::max);
+        let mut row = |name: &str, peak: &str, change: &str, calls: &str, fits: &str| {
+            let row = format!("  {name:width$}  {peak:>13}  {change:>7}  {calls:>12}  {fits}");
+            writeln!(out, "{}", printable(row.trim_end()))
+        };
+        let mebibytes = |bytes: u64| format!("{} MiB", units::count(bytes.div_ceil(1 << 20)));
+        let fits = if outcome.memory.is_some() { "fits" } else { "" };
+        row("", "", "", "", "")?;
+        row("", "peak reserved", "change", "driver calls", fits)?;
+        row(
+            "recorded",
+            &units::or_unknown(recorded.peak_reserved, mebibytes),
+            "",
+            &units::or_unknown(recorded.driver_calls, units::count),
+            if recorded.failed > 0 { "ran out of memory" } else { "" },
+        )?;
+        for (name, each) in names.iter().zip(&outcome.predictions) {
+            let change = recorded.peak_reserved.filter(|&peak| peak > 0).map(|peak| {
+                format!("{:+.1}%", (each.peak_reserved as f64 / peak as f64 - 1.0) * 100.0)
+            });
+            let fits = each
+                .fits
+                .map(|fits| if fits { "yes" } else { "no" })
+                .or(outcome.memory.and(Some(units::UNKNOWN)))
+                .unwrap_or("");
+            let calls = units::count(each.driver_calls);
+            row(name, &mebibytes(each.peak_reserved), &change.unwrap_or_default(), &calls, fits)?;
+        }
+        Ok(())
+    }
 }

@@ -1,1 +1,3 @@
-//! Writes a trace in other tools' formats.
+//! Writes a trace in the formats of other tools.
+
+pub mod names;

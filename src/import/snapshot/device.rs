@@ -147,9 +147,7 @@ impl<'a> Device<'a> {
                     let block = waiting.copied().unwrap_or(freed(false));
                     blocks.insert(entry.address, Held { pending: false, ..block });
                 }
-                Some(Word::FreeCompleted) => {
-                    drop(blocks.insert(entry.address, freed(has_requests)))
-                }
+                Some(Word::FreeCompleted) => _ = blocks.insert(entry.address, freed(has_requests)),
                 Some(Word::SegmentAlloc) => {
                     let kept = regions.at(entry.address).filter(|region| {
                         (region.start, region.size, region.page) == (entry.address, entry.size, 0)
@@ -161,8 +159,8 @@ impl<'a> Device<'a> {
                     self.added.push(part());
                     regions.cut(entry.address, entry.size);
                 }
-                Some(Word::SegmentFree) => drop(regions.add(whole())),
-                Some(Word::SegmentUnmap) => drop(regions.add(part())),
+                Some(Word::SegmentFree) => _ = regions.add(whole()),
+                Some(Word::SegmentUnmap) => _ = regions.add(part()),
                 _ => {}
             }
         }

@@ -47,6 +47,10 @@ impl TorchConfig {
         config
     }
 
+    pub fn with_divisions(self, count: u16) -> Self {
+        Self { divisions: [count; INTERVALS], ..self }
+    }
+
     pub fn is_small(size: u64) -> bool {
         size <= SMALL_REQUEST
     }
