@@ -51,7 +51,7 @@ impl Torch {
             .map(|id| (id, self.clock - self.spans[id].freed))
             .collect();
         while driver.reserved > target && !idle.is_empty() {
-            let mean = idle.iter().map(|(_, age)| age).sum::<u64>() / idle.len() as u64;
+            let mean = idle.iter().map(|(_, age)| age).sum::<u64>().div_ceil(idle.len() as u64);
             for (id, _) in idle.extract_if(.., |(_, age)| *age >= mean) {
                 driver.give_back(self.spans.remove(id));
             }
