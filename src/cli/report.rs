@@ -1,11 +1,13 @@
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::ValueEnum;
 
-use super::output;
+use super::{output, progress, say};
 use crate::import;
-use crate::report::{At, Format, Report};
+use crate::report::{At, CacheArgs, Format, Report, Rule};
 
 /// Say what happened in a trace, what it cost and how to mend it
 #[derive(Default, clap::Args)]
@@ -13,8 +15,9 @@ pub struct Args {
     /// Traces, PyTorch snapshots or RMM logs to read as one
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    /// [default: by the ending of OUT, else text]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
     /// The moment of the figures: peak, end, oom or a time such as 1.5s [default: the first OOM, else the peak]
     #[arg(long)]
     at: Option<At>,
@@ -24,6 +27,11 @@ pub struct Args {
     /// Overwrite OUT even if it is a trace
     #[arg(long)]
     force: bool,
+    /// Exit with 1 on a kind of finding, on `any`, or above a limit such as 'peak>10GiB' or 'fragmentation>25%'
+    #[arg(long, value_name = "RULE", value_delimiter = ',')]
+    fail_on: Vec<Rule>,
+    #[command(flatten)]
+    cache: CacheArgs,
 }
 
 impl Args {
@@ -33,9 +41,25 @@ impl Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let report = Report::new(&import::open_verified(&args.files)?, args.at)?;
-    output::write(args.output.as_deref(), &args.files, args.force, |out| {
-        report.write(args.format, out)
-    })?;
-    Ok(ExitCode::SUCCESS)
+    let ending = args.output.as_ref().and_then(|path| path.extension()?.to_str());
+    let format = args.format.or_else(|| Format::from_str(ending?, true).ok()).unwrap_or_default();
+    let trace = progress::during("reading", || import::open_verified(&args.files))?;
+    let report =
+        progress::during("analysing", || Report::with_cache(&trace, args.at, args.cache.config()))?;
+    let written = output::write(args.output.as_deref(), &args.files, args.force, |out| {
+        report.write(format, out)
+    });
+    // A rule that trips must not pass because the report's reader left early.
+    let mut tripped = false;
+    for rule in &args.fail_on {
+        tripped |= rule.check(&report)?.inspect(|why| say(why)).is_some();
+    }
+    match written {
+        Err(error) if !(tripped && error.downcast_ref().is_some_and(is_broken_pipe)) => Err(error),
+        _ => Ok(ExitCode::from(u8::from(tripped))),
+    }
+}
+
+fn is_broken_pipe(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::BrokenPipe
 }

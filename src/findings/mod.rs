@@ -1,1 +1,24 @@
-//! What went wrong, what it cost, the line and the remedy. It does no I/O.
+//! What went wrong in a history, what it cost, where, and the remedy. `docs/findings.md` has the
+//! rules. Each kind is a small type that follows the events and then speaks; [`Detector`] runs them.
+
+mod bad_free;
+mod budget;
+mod cache_misses;
+mod churn;
+mod detector;
+mod finding;
+mod leak;
+mod oom;
+mod pinned;
+mod pool_release;
+mod retry;
+mod slow_calls;
+#[cfg(test)]
+mod tests;
+mod tracks;
+mod words;
+
+pub use detector::{Detector, StackTotal};
+pub use finding::{Finding, Kind, Verdict};
+pub use slow_calls::is_stall;
+pub use words::{plural, stream_name};

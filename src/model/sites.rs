@@ -9,12 +9,12 @@ use serde::Serialize;
 
 use super::contents::Space;
 use super::{Block, Heap, Model, site};
-use crate::event::{Catalog, FrameId, HeapKind, StackId};
+use crate::event::{Catalog, FrameId, HeapId, HeapKind, StackId};
 use crate::units;
 
-/// `(bytes, blocks)` for each stack.
+/// `(bytes, blocks)` for each stack, with its heap where that is known, since it bears on the owner.
 #[derive(Clone, Debug, Default)]
-pub struct ByStack(HashMap<StackId, (u64, u64)>);
+pub struct ByStack(HashMap<(StackId, Option<HeapId>), (u64, u64)>);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct SiteUse {
@@ -39,6 +39,8 @@ impl SiteUse {
 pub struct OwnerUse {
     pub library: Option<String>,
     pub opaque_pool: bool,
+    /// Scratch space that the library keeps for as long as it runs.
+    pub workspace: bool,
     pub bytes: u64,
     pub blocks: u64,
 }
@@ -74,13 +76,23 @@ impl ByStack {
         sums
     }
 
+    /// Of the chosen heaps' own live blocks, so that a segment does not count beside its tensors.
     pub fn innermost(model: &Model, chosen: impl Fn(&Heap) -> bool) -> Self {
-        let heaps = model.heaps().iter().filter(|heap| chosen(heap));
-        Self::of(heaps.flat_map(|heap| model.own_blocks(heap)))
+        let mut sums = Self::default();
+        for heap in model.heaps().iter().filter(|heap| chosen(heap)) {
+            for block in model.own_blocks(heap).filter(|block| !block.pending) {
+                sums.add_in(Some(heap.id), block.stack, block.used, 1);
+            }
+        }
+        sums
     }
 
     pub fn add(&mut self, stack: StackId, bytes: u64, blocks: u64) {
-        let sum = self.0.entry(stack).or_default();
+        self.add_in(None, stack, bytes, blocks);
+    }
+
+    fn add_in(&mut self, heap: Option<HeapId>, stack: StackId, bytes: u64, blocks: u64) {
+        let sum = self.0.entry((stack, heap)).or_default();
         *sum = (sum.0.saturating_add(bytes), sum.1.saturating_add(blocks));
     }
 
@@ -90,15 +102,14 @@ impl ByStack {
 
     /// `(stack, bytes, blocks)`, largest first.
     pub fn ranked(&self) -> Vec<(StackId, u64, u64)> {
-        let mut ranked: Vec<_> = self.0.iter().map(|(&id, &sum)| (id, sum.0, sum.1)).collect();
-        ranked.sort_unstable_by_key(|&(stack, bytes, _)| (Reverse(bytes), stack));
-        ranked
+        let groups = self.grouped(|stack, _| stack).into_iter();
+        groups.map(|(stack, _, bytes, blocks)| (stack, bytes, blocks)).collect()
     }
 
     /// Largest first.
     pub fn by_site(&self, catalog: &Catalog) -> Vec<SiteUse> {
-        let groups = self.grouped(|stack| {
-            let opaque = site::owner(catalog, stack).is_some_and(|owner| owner.opaque_pool);
+        let groups = self.grouped(|stack, heap| {
+            let opaque = owner(catalog, stack, heap).is_some_and(|owner| owner.opaque_pool);
             (site::site(catalog, stack).map(site::label), opaque)
         });
         let sites = groups.into_iter().map(|((site, opaque_pool), stack, bytes, blocks)| {
@@ -110,9 +121,10 @@ impl ByStack {
 
     /// Largest first.
     pub fn by_owner(&self, catalog: &Catalog) -> Vec<OwnerUse> {
-        let groups = self.grouped(|stack| site::owner(catalog, stack));
+        let groups = self.grouped(|stack, heap| owner(catalog, stack, heap));
         let owners = groups.into_iter().map(|(owner, _, bytes, blocks)| OwnerUse {
             opaque_pool: owner.as_ref().is_some_and(|owner| owner.opaque_pool),
+            workspace: owner.as_ref().is_some_and(|owner| owner.workspace),
             library: owner.map(|owner| owner.name),
             bytes,
             blocks,
@@ -121,13 +133,21 @@ impl ByStack {
     }
 
     /// `(key, largest stack, bytes, blocks)`, largest first.
-    fn grouped<K: Eq + Hash>(&self, key: impl Fn(StackId) -> K) -> Vec<(K, StackId, u64, u64)> {
-        let mut groups = HashMap::<K, (StackId, u64, u64)>::default();
-        for (stack, bytes, blocks) in self.ranked() {
-            let group = groups.entry(key(stack)).or_insert((stack, 0, 0));
-            *group = (group.0, group.1.saturating_add(bytes), group.2.saturating_add(blocks));
+    fn grouped<K: Eq + Hash>(
+        &self,
+        key: impl Fn(StackId, Option<HeapId>) -> K,
+    ) -> Vec<(K, StackId, u64, u64)> {
+        let mut groups = HashMap::<K, ((u64, Reverse<StackId>), u64, u64)>::default();
+        for (&(stack, heap), &(bytes, blocks)) in &self.0 {
+            let own = (bytes, Reverse(stack));
+            let group = groups.entry(key(stack, heap)).or_insert((own, 0, 0));
+            *group =
+                (group.0.max(own), group.1.saturating_add(bytes), group.2.saturating_add(blocks));
         }
-        let mut groups: Vec<_> = groups.into_iter().map(|(key, g)| (key, g.0, g.1, g.2)).collect();
+        let groups = groups.into_iter();
+        let mut groups: Vec<_> = groups
+            .map(|(key, ((_, Reverse(stack)), bytes, blocks))| (key, stack, bytes, blocks))
+            .collect();
         groups.sort_unstable_by_key(|&(_, stack, bytes, _)| (Reverse(bytes), stack));
         groups
     }
@@ -167,6 +187,10 @@ impl ByStack {
         }
         CallTree { nodes }
     }
+}
+
+fn owner(catalog: &Catalog, stack: StackId, heap: Option<HeapId>) -> Option<site::Owner> {
+    heap.map_or_else(|| site::owner(catalog, stack), |heap| site::owner_in(catalog, heap, stack))
 }
 
 impl Model {

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::event::Nanos;
 use crate::model::{Model, Summary};
@@ -37,18 +37,38 @@ impl FromStr for At {
 }
 
 impl At {
-    /// Without a choice: the first OOM, or else the peak.
-    pub fn model(at: Option<Self>, trace: &Trace, summary: &Summary) -> Result<Model> {
-        let position = match at {
+    /// The number of events before the moment. Without a choice: the first OOM, or else the peak.
+    pub fn position(at: Option<Self>, trace: &Trace, summary: &Summary) -> Result<u64> {
+        Ok(match at {
             None => summary.default_moment().events,
             Some(Self::Peak) => summary.peak.events,
+            Some(Self::End) => trace.end().events,
             Some(Self::Oom) => {
                 summary.first_oom.context("the trace has no out-of-memory failure")?.events
             }
-            Some(Self::Time(time)) => trace.position_at(time)?,
+            Some(Self::Time(time)) => {
+                ensure!(
+                    trace.catalog().recording.timed,
+                    "the source has no times; choose peak, end or oom"
+                );
+                trace.position_at(time)?
+            }
             Some(Self::Position(position)) => position,
-            Some(Self::End) => return Ok(trace.model_at(u64::MAX)?.before_teardown()),
-        };
-        Ok(trace.model_at(position)?)
+        })
+    }
+
+    pub fn model(at: Option<Self>, trace: &Trace, summary: &Summary) -> Result<Model> {
+        let model = trace.model_at(Self::position(at, trace, summary)?)?;
+        Ok(if at == Some(Self::End) { model.before_teardown() } else { model })
+    }
+
+    pub(super) fn name(at: Option<Self>, summary: &Summary) -> &'static str {
+        match at {
+            Some(Self::Oom) => "oom",
+            None if summary.first_oom.is_some() => "oom",
+            None | Some(Self::Peak) => "peak",
+            Some(Self::End) => "end",
+            Some(Self::Time(_) | Self::Position(_)) => "moment",
+        }
     }
 }

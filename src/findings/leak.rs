@@ -1,0 +1,288 @@
+//! `leak`: a site that keeps growing, step after step.
+//!
+//! Much else grows for a while. Weights come in one burst, or before a phase of other calls. Warm-up
+//! is over early. A sawtooth collapses, a queue frees its old blocks, and activations pile up within
+//! one pass of a model. Each has its test below.
+
+use std::cell::LazyCell;
+use std::cmp::Reverse;
+
+use super::tracks::{Clock, Held, Track};
+use super::words::{self, plural};
+use super::{Finding, Kind};
+use crate::event::{Alloc, Api, Catalog, HeapKind, Language, Nanos, StackId};
+use crate::model::{Block, Heap, Moment, site};
+use crate::units::{bytes, duration};
+
+const MIN_BYTES: u64 = 1 << 20;
+const MIN_STEPS: u64 = 10;
+/// For growth that stopped well before the end.
+const MIN_STEPS_IF_STOPPED: u64 = 20;
+/// A launch that leaves memory behind is a step for certain.
+const MIN_LAUNCHES: u64 = 4;
+/// More steps than any model has layers.
+const MAX_LAYERS: u64 = 256;
+/// Long enough for the program to have worked between two allocations.
+const PAUSE: Nanos = 500_000;
+/// A loop over a model's tensors, as in an optimizer's first step, is over within so many steps and so long.
+const MAX_SWEEP: (u64, Nanos) = (2000, 2_000_000_000);
+const MAX_CANDIDATES: usize = 256;
+
+/// A step is a new high of a stack's live blocks, after a free or a pause since the high before.
+#[derive(Clone, Debug, Default)]
+pub struct Growth {
+    high: Rise,
+    /// The last high before the first step.
+    base: Rise,
+    steps: u64,
+    /// The steps that came after a free.
+    cycles: u64,
+    /// Since `base`: all new highs, and those by a block within twice the size of the one before.
+    rises: u64,
+    alike: u64,
+    /// The high from which it last fell to under half.
+    collapsed_from: u64,
+    /// When it last had no blocks.
+    emptied: Nanos,
+    old_frees: u64,
+    tail: Tail,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Rise {
+    held: Held,
+    moment: Moment,
+    clock: Clock,
+    size: u64,
+}
+
+/// What went since the process last allocated. If it never does again, that was its clean-up.
+#[derive(Clone, Copy, Debug, Default)]
+struct Tail {
+    after_allocs: u64,
+    blocks: u64,
+    old_frees: u64,
+    by_program: u64,
+}
+
+impl Growth {
+    /// `live` includes the new block.
+    #[inline]
+    pub fn allocated(&mut self, alloc: &Alloc, live: Held, now: Moment, clock: Clock) {
+        let high = self.high;
+        if live.blocks == 1 {
+            self.emptied = now.time;
+        }
+        if live.blocks <= high.held.blocks / 2 {
+            (self.steps, self.collapsed_from) = (0, high.held.bytes);
+        }
+        if live.blocks <= high.held.blocks || live.bytes <= high.held.bytes {
+            return;
+        }
+        self.high = Rise { held: live, moment: now, clock, size: alloc.requested };
+        if high.clock.allocs == 0 {
+            return;
+        }
+        let cycled = clock.frees > high.clock.frees || alloc.call.api == Api::GraphLaunch;
+        let between = now.time.saturating_sub(high.moment.time);
+        if cycled || between.saturating_sub(alloc.call.duration.unwrap_or(0)) >= PAUSE {
+            if self.steps == 0 {
+                (self.base, self.cycles, self.rises, self.alike) = (high, 0, 0, 0);
+            }
+            self.steps += 1;
+            self.cycles += u64::from(cycled);
+        }
+        self.rises += 1;
+        self.alike +=
+            u64::from(alloc.requested.abs_diff(high.size) <= alloc.requested.min(high.size));
+    }
+
+    #[inline]
+    pub fn freed(&mut self, block: &Block, by_program: bool, now: Nanos, clock: Clock) {
+        if self.tail.after_allocs != clock.allocs {
+            self.tail = Tail { after_allocs: clock.allocs, ..Tail::default() };
+        }
+        let old = now.saturating_sub(block.born) > now.saturating_sub(self.emptied) / 4;
+        let old = u64::from(old && self.steps > 0 && !block.inherited);
+        self.old_frees += old;
+        self.tail.old_frees += old;
+        self.tail.blocks += 1;
+        self.tail.by_program += u64::from(by_program);
+    }
+
+    fn gain(&self) -> u64 {
+        self.high.held.bytes - self.base.held.bytes
+    }
+
+    /// With what the step that made `base` left.
+    fn leaked(&self) -> Held {
+        let (high, base) = (self.high.held, self.base.held);
+        let with_first = |high: u64, base: u64| {
+            (high - base).saturating_add((high - base) / self.steps).min(high)
+        };
+        Held {
+            bytes: with_first(high.bytes, base.bytes),
+            blocks: with_first(high.blocks, base.blocks),
+        }
+    }
+
+    fn is_even(&self) -> bool {
+        self.alike >= self.rises - self.rises / 4
+    }
+
+    fn span(&self) -> Nanos {
+        self.high.moment.time.saturating_sub(self.base.moment.time)
+    }
+}
+
+/// Everything that one process did on one device.
+pub struct Scene<'a> {
+    pub catalog: &'a Catalog,
+    pub tracks: Vec<&'a Track>,
+    pub clock: Clock,
+    pub end: Nanos,
+}
+
+pub fn findings(heap: &Heap, tracks: &[Track], scene: &Scene) -> Vec<Finding> {
+    if heap.after_loss {
+        return Vec::new();
+    }
+    let catalog = scene.catalog;
+    let mut growing: Vec<_> = tracks.iter().filter(|track| grows(track, heap, scene)).collect();
+    growing.sort_by_key(|track| Reverse(track.growth.gain()));
+    growing.truncate(MAX_CANDIDATES);
+
+    let loops = LazyCell::new(|| {
+        let repeated = scene.tracks.iter().filter(|track| track.allocs >= MIN_STEPS / 2);
+        let outside = |track: &&&Track| !track.lent && !within_a_pass(track.stack, heap, catalog);
+        repeated.filter(outside).collect::<Vec<_>>()
+    });
+    growing.retain(|track| {
+        let growth = &track.growth;
+        let (start, end) = (growth.base.clock.allocs, growth.high.clock.allocs);
+        let later = scene.tracks.iter().filter(|other| other.first > end);
+        let was_set_up = later.map(|other| other.allocs).sum::<u64>() > (end - start) / 2;
+        let middle = start.midpoint(end);
+        let is_activations = growth.steps <= MAX_LAYERS
+            && within_a_pass(track.stack, heap, catalog)
+            && !loops.iter().any(|other| (other.first..other.last).contains(&middle));
+        let owner = site::owner_in(catalog, heap.id, track.stack);
+        let is_kept_on_purpose = owner.is_some_and(|owner| owner.opaque_pool || owner.workspace);
+        !(was_set_up || is_activations || is_kept_on_purpose)
+    });
+    let sites = words::by_site(catalog, growing, |track| track.stack);
+    sites.map(|site| describe(&site, heap, scene)).filter(|leak| leak.bytes >= MIN_BYTES).collect()
+}
+
+fn tail(track: &Track, scene: &Scene) -> Tail {
+    Some(track.growth.tail)
+        .filter(|tail| tail.after_allocs == scene.clock.allocs)
+        .unwrap_or_default()
+}
+
+fn grows(track: &Track, heap: &Heap, scene: &Scene) -> bool {
+    let growth = &track.growth;
+    let least = if heap.info.kind == HeapKind::Graph { MIN_LAUNCHES } else { MIN_STEPS };
+    if track.lent || growth.steps + 1 < least {
+        return false;
+    }
+    let (tail, gained) = (tail(track, scene), growth.leaked().blocks);
+    let kept = track.live.blocks + tail.blocks;
+    let turns_over = growth.old_frees - tail.old_frees > gained / 4
+        || growth.high.held.blocks.saturating_sub(kept) > gained / 2
+        || growth.high.held.bytes / 2 < growth.collapsed_from;
+
+    let during = growth.high.clock.allocs - growth.base.clock.allocs;
+    let after = scene.clock.allocs - growth.high.clock.allocs;
+    let to_the_end = after <= during / 4 + 1;
+    let interpreted = heap.info.kind == HeapKind::Torch
+        || scene.catalog.stack(track.stack).any(|frame| frame.language == Language::Python);
+    // An interpreter frees even what leaked when it exits; any other program meant to.
+    let cleaned_up = tail.by_program > gained / 2 && !interpreted;
+    let lasts = if growth.cycles > growth.steps / 2 {
+        to_the_end || (growth.steps + 1 >= MIN_STEPS_IF_STOPPED && after <= 3 * during)
+    } else {
+        // Pauses alone also come from copying weights in, which differ in size and are then used.
+        let rest = scene.end.saturating_sub(growth.high.moment.time);
+        scene.catalog.recording.timed
+            && to_the_end
+            && growth.steps > growth.rises / 2
+            && growth.is_even()
+            && (interpreted || rest <= growth.span())
+    };
+    let is_sweep = !growth.is_even() && growth.steps <= MAX_SWEEP.0 && growth.span() <= MAX_SWEEP.1;
+    lasts && !turns_over && !cleaned_up && !is_sweep
+}
+
+/// Whether the stack's steps may be the layers of one forward, backward or optimizer pass.
+fn within_a_pass(stack: StackId, heap: &Heap, catalog: &Catalog) -> bool {
+    let (mut frames, mut forwards) = (catalog.stack(stack).peekable(), 0);
+    if frames.peek().is_none() {
+        return heap.info.kind == HeapKind::Torch;
+    }
+    frames.any(|frame| {
+        let function = frame.function.as_str();
+        let last_name = function.rsplit('.').next();
+        let in_optimizer = frame.file.as_ref().is_some_and(|file| file.contains("optim"));
+        // One module's forward alone may be a loop's whole body.
+        forwards += u32::from(last_name == Some("forward"));
+        forwards >= 2
+            || (in_optimizer && last_name == Some("step"))
+            || function.contains("backward")
+            || function.contains("autograd::Engine")
+    })
+}
+
+/// The site's tracks come largest first.
+fn describe(site: &[&Track], heap: &Heap, scene: &Scene) -> Finding {
+    let (first, catalog) = (site[0], scene.catalog);
+    let sum = |part: fn(&Growth) -> u64| {
+        site.iter().fold(0u64, |sum, track| sum.saturating_add(part(&track.growth)))
+    };
+    let (leaked, blocks) = (sum(|g| g.leaked().bytes), sum(|g| g.leaked().blocks));
+    let (gain, growth) = (sum(Growth::gain), &first.growth);
+    let finding = Finding::new(Kind::Leak, heap.id, growth.high.moment, first.stack, catalog);
+
+    let (step, what) = match heap.info.kind {
+        HeapKind::Graph => ("launch", "Memory that graph launches allocate"),
+        HeapKind::Pinned => ("step", "Pinned host memory allocated"),
+        _ => ("step", "Memory allocated"),
+    };
+    let mut message = format!(
+        "{what}{} keeps growing, by {} per {step}",
+        finding.at(),
+        bytes(gain / growth.steps)
+    );
+    if catalog.recording.timed && growth.span() > 0 {
+        let rate = gain as f64 * 1e9 / growth.span() as f64;
+        message +=
+            &format!(" and {} per second for {}", bytes(rate as u64), duration(growth.span()));
+    }
+    let fate = if tail(first, scene).by_program > blocks / 2 {
+        "kept until the program's work was over"
+    } else {
+        "never freed"
+    };
+    message += &format!(", to {} in {}, {fate}.", bytes(leaked), plural(blocks, "block"));
+    let beside_torch = catalog.heaps.iter().any(|other| {
+        (other.process, other.kind) == (heap.info.process, HeapKind::Torch)
+            && heap.info.kind != HeapKind::Torch
+    });
+    if beside_torch {
+        message +=
+            " It is outside PyTorch's heap, so torch.cuda.memory_allocated() does not show it.";
+    }
+    let remedy = match heap.info.kind {
+        HeapKind::Torch => {
+            "Find what keeps these tensors alive: a list or cache that only grows, a result stored \
+             with its graph (store .detach() or .item()), or a reference cycle (break it, or call \
+             gc.collect() every few steps)."
+        }
+        HeapKind::Graph => {
+            "Capture a cudaFreeAsync for the allocation in the same graph, or free it after each \
+             launch. Destroying a graph does not free what it allocated."
+        }
+        _ => "Free each block when its step is done, or allocate one before the loop and reuse it.",
+    };
+    Finding { bytes: leaked, count: blocks, message, remedy: remedy.into(), ..finding }
+}

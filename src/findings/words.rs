@@ -1,0 +1,79 @@
+//! Phrases that several findings share.
+
+use std::collections::BTreeMap;
+
+use crate::event::{Call, Caller, Catalog, HeapInfo, HeapKind, StackId};
+use crate::model::site;
+use crate::model::sites::SiteUse;
+use crate::units::{bytes, count};
+
+/// A remedy and its what-if configuration: PyTorch's setting where it `applies`, and the advice.
+pub fn expandable_or(applies: bool, advice: &str) -> (String, Option<String>) {
+    const SETTING: &str = "expandable_segments:True";
+    match applies {
+        true => {
+            (format!("Set PYTORCH_CUDA_ALLOC_CONF={SETTING}, or {advice}."), Some(SETTING.into()))
+        }
+        false => (format!("{}.", capitalized(advice)), None),
+    }
+}
+
+pub fn plural(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+pub fn stream_name(stream: u64) -> String {
+    if stream == 0 { "the default stream".into() } else { format!("stream {stream:#x}") }
+}
+
+/// As the subject of a sentence.
+pub fn allocator(info: &HeapInfo) -> String {
+    let label = if info.label.is_empty() { String::new() } else { format!(" ({})", info.label) };
+    match info.kind {
+        HeapKind::Torch => "PyTorch".into(),
+        HeapKind::Rmm => "RMM".into(),
+        HeapKind::Pool => format!("the stream-ordered pool{label}"),
+        HeapKind::Custom => format!("the custom allocator{label}"),
+        kind => format!("the {} heap", kind.name()),
+    }
+}
+
+pub fn capitalized(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+/// `a.py:3 (2 GiB), b.py:9 (64 MiB)`; none if no site is known.
+pub fn listed(sites: &[SiteUse]) -> Option<String> {
+    let named = sites.iter().filter_map(|site| Some((site.site.as_ref()?, site.bytes)));
+    let named: Vec<_> =
+        named.take(3).map(|(site, sum)| format!("{site} ({})", bytes(sum))).collect();
+    (!named.is_empty()).then(|| named.join(", "))
+}
+
+/// `kernel fill`, or its candidates; none for a host call.
+pub fn kernel_of(call: &Call, catalog: &Catalog) -> Option<String> {
+    let Caller::Gpu(thread) = call.caller else { return None };
+    let kernels = catalog.kernel_set(thread.kernels).iter().filter_map(|&id| catalog.kernel(id));
+    let mut names: Vec<_> = kernels.map(|kernel| kernel.name.as_str()).collect();
+    names.sort_unstable();
+    names.dedup();
+    Some(match names[..] {
+        [] => "a kernel".into(),
+        [name] => format!("kernel {name}"),
+        _ => format!("one of the kernels {}", names.join(", ")),
+    })
+}
+
+/// One cause is one finding, by however many stacks its line was reached.
+pub fn by_site<T>(
+    catalog: &Catalog,
+    items: impl IntoIterator<Item = T>,
+    stack: impl Fn(&T) -> StackId,
+) -> impl Iterator<Item = Vec<T>> {
+    let mut sites = BTreeMap::<_, Vec<T>>::new();
+    for item in items {
+        sites.entry(site::site(catalog, stack(&item)).map(site::label)).or_default().push(item);
+    }
+    sites.into_values()
+}
