@@ -1,0 +1,57 @@
+// Prints the median nanoseconds of one CUDA operation. Usage: calls pair THREADS | launch | start
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <thread>
+#include <vector>
+
+#include "../../examples/check.h"
+
+__global__ void nothing() {}
+
+template <class Batch> double median_nanos(int batches, int operations, Batch batch) {
+    std::vector<double> times;
+    for (int i = 0; i < batches; i++) {
+        auto start = std::chrono::steady_clock::now();
+        batch();
+        times.push_back(std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count());
+    }
+    std::sort(times.begin(), times.end());
+    return times[times.size() / 2] / operations;
+}
+
+// With several threads it is the wall time for each pair made, since the driver lets one thread in at a time.
+double pairs(int threads) {
+    constexpr int PAIRS = 16000;
+    std::vector<cudaStream_t> streams(threads);
+    for (auto &stream : streams) CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    auto work = [=](cudaStream_t stream) {
+        void *block;
+        for (int i = 0; i < PAIRS / threads; i++) {
+            CHECK(cudaMallocAsync(&block, 4 * KIB, stream));
+            CHECK(cudaFreeAsync(block, stream));
+        }
+    };
+    return median_nanos(15, PAIRS, [&] {
+        if (threads == 1) return work(streams[0]);
+        std::vector<std::thread> running;
+        for (auto stream : streams) running.emplace_back(work, stream);
+        for (auto &thread : running) thread.join();
+    });
+}
+
+int main(int, char **argv) {
+    if (!strcmp(argv[1], "pair")) printf("nanos: %f\n", pairs(atoi(argv[2])));
+    if (!strcmp(argv[1], "launch"))
+        printf("nanos: %f\n", median_nanos(101, 500, [] {
+            for (int i = 0; i < 500; i++) nothing<<<1, 32>>>();
+            CHECK(cudaDeviceSynchronize());
+        }));
+    if (!strcmp(argv[1], "start")) {
+        void *block;
+        CHECK(cudaMalloc(&block, KIB));
+        nothing<<<1, 32>>>();
+        CHECK(cudaDeviceSynchronize());
+        printf("clock: %ld\n", std::chrono::steady_clock::now().time_since_epoch().count());
+    }
+}

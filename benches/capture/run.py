@@ -1,0 +1,97 @@
+"""What capture costs on a real GPU, beside its peers: python3 benches/capture/run.py [NAME]...
+
+It runs dist/gpuheap-top (see tests/gpu/prepare). Variants take turns, pinned to the same cores, and each figure is a
+median. A run that loses an event is an error.
+"""
+
+import glob
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+BINARY = str(HERE.parents[1] / "dist/gpuheap-top")
+BUNDLED_NSYS = glob.glob("/opt/nvidia/nsight-compute/*/host/target-linux-x64/nsys")
+NSYS = shutil.which("nsys") or max(BUNDLED_NSYS, default="nsys")
+TRACE = "bench.ghtrace"
+TOOL = [BINARY, "record", "--force", "-o", TRACE]
+PIN = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[-2:]))]
+
+Figures = dict[str, float]
+
+
+def run(command: list[str]) -> Figures:
+    """The `NAME: NUMBER` lines of the output; `clock` becomes the time since the start."""
+    start = time.monotonic_ns()
+    output = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+    pairs = (line.partition(": ") for line in output.splitlines())
+    figures = {name: float(value) for name, _, value in pairs if value.replace(".", "", 1).isdigit()}
+    if "clock" in figures:
+        figures["nanos"] = figures["clock"] - start
+    if command[0] == BINARY:
+        report = json.loads(subprocess.check_output([BINARY, "report", TRACE, "--format", "json"]))
+        if not report["complete"]:
+            sys.exit(f"{command} lost events: {report['warnings']}")
+        figures["bytes"] = os.path.getsize(TRACE) / max(1, sum(heap["allocs"] for heap in report["heaps"]))
+    return figures
+
+
+def compare(rounds: int, **variants: list[str]) -> dict[str, Figures]:
+    seen: dict[str, dict[str, list[float]]] = {variant: defaultdict(list) for variant in variants}
+    for _ in range(rounds):
+        for variant, command in variants.items():
+            for name, value in run(command).items():
+                seen[variant][name].append(value)
+    return {variant: {name: statistics.median(values) for name, values in seen[variant].items()} for variant in seen}
+
+
+def show(what: str, base: float, **others: float) -> None:
+    added = ", ".join(f"{name} {value - base:+,.0f} ns ({value / base - 1:+.1%})" for name, value in others.items())
+    print(f"{what}: {base:,.0f} ns untraced; {added}", flush=True)
+
+
+def native(what: str, program: list[str], rounds: int, **tools: list[str]) -> None:
+    variants = {name: [*tool, *program] for name, tool in {"default": [*TOOL, "--"], **tools}.items()}
+    nanos = {name: figures["nanos"] for name, figures in compare(rounds, base=program, **variants).items()}
+    show(what, nanos.pop("base"), **nanos)
+
+
+def tensors() -> None:
+    program = [*PIN, sys.executable, str(HERE / "tensors.py")]
+    figures = compare(3, base=[*program, "--peer"], default=[*TOOL, "--", *program])
+    base, ours = figures["base"], figures["default"]
+    for name, what in [("empty", "torch.empty"), ("step", "a launch-bound training step")]:
+        show(what, base[name], default=ours[name], memory_history=base[f"peer {name}"])
+    print(f"trace: {ours['bytes']:.1f} bytes for each allocation")
+
+
+def main() -> None:
+    builds = [["nvcc", "-O2", "-arch=native", f"{HERE}/{name}.cu", "-o", name] for name in ("calls", "kernel_malloc")]
+    if any([compiler.wait() for compiler in [subprocess.Popen(build) for build in builds]]):
+        sys.exit("the benchmarks did not compile")
+    nsys = [NSYS, "profile", "-t", "cuda", "--cuda-memory-usage=true", "--force-overwrite=true", "-o", "peer"]
+    no_stacks = [*TOOL, "--stacks", "none", "--"]
+    benchmarks = {
+        "pair": lambda: native(
+            "cudaMallocAsync + free", [*PIN, "./calls", "pair", "1"], 3, no_stacks=no_stacks, nsys=nsys
+        ),
+        "threads": lambda: native("the same in 16 threads", ["./calls", "pair", "16"], 3),
+        "launch": lambda: native("a launch", [*PIN, "./calls", "launch"], 3),
+        "kernel": lambda: native("a malloc-bound kernel", [*PIN, "./kernel_malloc"], 2),
+        "start": lambda: native("start-up", ["./calls", "start"], 7),
+        "tensors": tensors,
+    }
+    for name in sys.argv[1:] or benchmarks:
+        benchmarks[name]()
+
+
+with tempfile.TemporaryDirectory() as folder:
+    os.chdir(folder)
+    main()

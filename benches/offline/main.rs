@@ -1,0 +1,133 @@
+//! Times everything that needs no GPU, on made-up traces: `cargo bench -- [SHAPE]... [STEP]...`
+//!
+//! With $GPUHEAP_TOP_KEEP, the traces stay in that folder.
+
+mod history;
+
+use std::fs::File;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use gpuheap_top::trace::{Cursor, Trace, Writer};
+use gpuheap_top::units;
+use history::Shape;
+
+const fn shape(
+    name: &'static str,
+    events: u64,
+    live_blocks: usize,
+    processes: u32,
+    stacks: usize,
+    stack_depth: usize,
+) -> Shape {
+    Shape { name, events, live_blocks, processes, stacks, stack_depth }
+}
+
+const SHAPES: [Shape; 7] = [
+    shape("tiny", 10_000, 200, 1, 50, 20),
+    shape("1m", 1_000_000, 5_000, 1, 500, 30),
+    shape("10m", 10_000_000, 5_000, 1, 500, 30),
+    shape("100m", 100_000_000, 5_000, 1, 500, 30),
+    shape("100m-crowded", 100_000_000, 1_000_000, 1, 500, 30),
+    shape("stacks", 10_000_000, 50_000, 1, 100_000, 100),
+    shape("processes", 10_000_000, 64_000, 64, 500, 30),
+];
+
+/// The words after the first are the binary's arguments; `T` is the trace.
+const COMMANDS: [&str; 12] = [
+    "text report T",
+    "md report T --format md",
+    "json report T --format json",
+    "html report T --format html",
+    "whatif whatif T --config expandable_segments:True",
+    "diff diff T T",
+    "ghtrace export T --format ghtrace -o /dev/null",
+    "perfetto export T --format perfetto -o /dev/null",
+    "pprof export T --format pprof -o /dev/null",
+    "parquet export T --format parquet -o /dev/null",
+    "csv export T --format csv -o /dev/null",
+    "torch export T --format torch -o /dev/null",
+];
+
+fn main() -> anyhow::Result<()> {
+    let words = std::env::args().skip(1).filter(|word| !word.starts_with('-'));
+    let (shapes, steps): (Vec<_>, Vec<_>) =
+        words.partition(|word| SHAPES.iter().any(|shape| shape.name == word));
+    let wanted =
+        |chosen: &[String], name: &str| chosen.is_empty() || chosen.iter().any(|word| word == name);
+    let scratch = tempfile::tempdir()?;
+    let folder = std::env::var_os("GPUHEAP_TOP_KEEP")
+        .map_or(scratch.path().into(), std::path::PathBuf::from);
+
+    for shape in SHAPES.into_iter().filter(|shape| wanted(&shapes, shape.name)) {
+        let path = folder.join(format!("{}.ghtrace", shape.name));
+        let show = |step: &str, took: Duration, detail: String| {
+            println!(
+                "{:13} {step:13} {:>9}  {detail}",
+                shape.name,
+                units::duration(took.as_nanos() as u64)
+            );
+        };
+        let rate = |took: Duration| {
+            format!("{:.1} M events/s", shape.events as f64 / took.as_secs_f64() / 1e6)
+        };
+
+        if wanted(&steps, "write") || !path.exists() {
+            let (start, mut writer) = (Instant::now(), Writer::new(File::create(&path)?)?);
+            history::write(shape, &mut writer);
+            let size = writer.finish()?.metadata()?.len();
+            show(
+                "write",
+                start.elapsed(),
+                format!("{}, {}", rate(start.elapsed()), units::bytes(size)),
+            );
+        }
+        if wanted(&steps, "seek") {
+            show("seek", slowest_seek(&Trace::open(&path)?)?, "the slowest of 20".into());
+        }
+        for (step, arguments) in COMMANDS
+            .iter()
+            .filter_map(|command| command.split_once(' '))
+            .filter(|(step, _)| wanted(&steps, step))
+        {
+            let (took, memory) = run(arguments, &path)?;
+            show(step, took, format!("{}, {} of memory", rate(took), units::bytes(memory)));
+        }
+    }
+    Ok(())
+}
+
+fn slowest_seek(trace: &Trace) -> anyhow::Result<Duration> {
+    let (mut cursor, mut random, mut slowest) =
+        (Cursor::default(), fastrand::Rng::with_seed(1), Duration::ZERO);
+    for _ in 0..20 {
+        let start = Instant::now();
+        cursor.seek(trace, trace.position_at(random.u64(..=trace.end().time))?)?;
+        slowest = slowest.max(start.elapsed());
+    }
+    Ok(slowest)
+}
+
+/// The time and the peak resident memory of the binary.
+#[expect(clippy::zombie_processes, reason = "wait4 reaps it, and gives its memory too")]
+fn run(arguments: &str, trace: &Path) -> anyhow::Result<(Duration, u64)> {
+    let arguments = arguments
+        .split(' ')
+        .map(|word| if word == "T" { trace.as_os_str() } else { word.as_ref() });
+    let start = Instant::now();
+    let child = Command::new(env!("CARGO_BIN_EXE_gpuheap-top"))
+        .args(arguments)
+        .stdout(Stdio::null())
+        .spawn()
+        .expect("it was built");
+    let mut status = 0;
+    // SAFETY: all zeros are a valid `rusage`, and the child is waited for once.
+    let usage = unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::wait4(child.id() as i32, &mut status, 0, &mut usage);
+        usage
+    };
+    anyhow::ensure!(status == 0, "the command failed");
+    Ok((start.elapsed(), usage.ru_maxrss as u64 * 1024))
+}
