@@ -94,7 +94,7 @@ pub fn write(shape: Shape, sink: impl Sink) {
 }
 
 fn stack(shape: Shape, history: &mut Registrar<impl Sink>, random: &mut fastrand::Rng) -> StackId {
-    let frame = |depth| {
+    let frame = |depth: usize| {
         // Stacks share their outer frames, and branch more the deeper they go.
         let choice = random
             .u32(..1 + (shape.stack_depth - depth).pow(2) as u32 / 16 + 4 * u32::from(depth < 3));

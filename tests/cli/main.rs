@@ -11,6 +11,7 @@ mod import;
 mod processes;
 mod record;
 mod report;
+mod soak;
 mod stacks;
 mod support;
 mod survival;

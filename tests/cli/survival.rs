@@ -30,17 +30,7 @@ impl Puppet {
             .unwrap();
         let mut answers = BufReader::new(launcher.stdout.take().unwrap()).lines();
         answers.next().unwrap().unwrap();
-        let is_recorder = |pid: &i32| {
-            let in_scratch = fs::read_link(format!("/proc/{pid}/cwd"))
-                .is_ok_and(|folder| folder == scratch.path(""));
-            in_scratch
-                && fs::read_to_string(format!("/proc/{pid}/cmdline"))
-                    .is_ok_and(|line| line.contains("__recorder"))
-        };
-        let mut pids = fs::read_dir("/proc")
-            .unwrap()
-            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        let recorder = Pid::from_raw(pids.find(is_recorder).unwrap()).unwrap();
+        let recorder = scratch.recorder().unwrap();
         eventually(|| {
             (scratch.path(TRACE).exists() && scratch.report(TRACE, "end")["events"] == 2)
                 .then_some(())

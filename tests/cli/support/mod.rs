@@ -3,10 +3,12 @@
 pub mod build;
 
 use std::ffi::OsStr;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
+use rustix::process::Pid;
 use serde_json::Value;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_gpuheap-top");
@@ -37,7 +39,7 @@ impl Scratch {
     /// Turns the stand-in NVML on.
     pub fn with_nvml(self) -> Self {
         let folder = self.path("nvml");
-        std::fs::create_dir(&folder).unwrap();
+        fs::create_dir(&folder).unwrap();
         self.with_env("STANDIN_NVML", folder)
     }
 
@@ -79,6 +81,18 @@ impl Scratch {
     pub fn record(&self, program: &str, args: &[&str]) -> Value {
         succeeded(self.recording(program, args).output().unwrap());
         self.report(TRACE, "end")
+    }
+
+    /// The recorder that runs in this folder.
+    pub fn recorder(&self) -> Option<Pid> {
+        let is_recorder = |pid: &i32| {
+            fs::read_link(format!("/proc/{pid}/cwd"))
+                .is_ok_and(|folder| folder == self.folder.path())
+                && fs::read_to_string(format!("/proc/{pid}/cmdline"))
+                    .is_ok_and(|line| line.contains("__recorder"))
+        };
+        let names = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name());
+        Pid::from_raw(names.filter_map(|name| name.to_str()?.parse().ok()).find(is_recorder)?)
     }
 
     pub fn report(&self, file: &str, at: &str) -> Value {
