@@ -1,7 +1,7 @@
 //! Made-up histories of any size: random sizes and lifetimes in PyTorch-like heaps.
 
 use gpuheap_top::event::{
-    Action, Alloc, Call, Caller, Definition, Fact, Frame, Free, HeapId, HeapInfo, HeapKind,
+    Action, Alloc, Api, Call, Caller, Definition, Fact, Frame, Free, HeapId, HeapInfo, HeapKind,
     Language, Layout, ProcessInfo, Recording, Region, Registrar, Sink, StackId,
 };
 
@@ -62,7 +62,15 @@ pub fn write(shape: Shape, sink: impl Sink) {
         if live.len() > most_live - random.usize(..most_live / 10 + 1) {
             let (key, class) = live.swap_remove(random.usize(..live.len()));
             free[class].push(key);
-            history.event(time, Action::Free(Free { heap: *heap, key, pending: false, call }));
+            history.event(
+                time,
+                Action::Free(Free {
+                    heap: *heap,
+                    key,
+                    pending: false,
+                    call: Call { api: Api::Free, ..call },
+                }),
+            );
             continue;
         }
         let class =

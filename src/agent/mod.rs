@@ -5,6 +5,7 @@
 mod hook;
 
 mod calls;
+mod clock;
 mod contexts;
 mod cupti;
 mod device;

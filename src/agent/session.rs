@@ -8,6 +8,7 @@ use std::sync::{Mutex, OnceLock};
 
 use foldhash::HashSet;
 
+use super::clock;
 use super::guard::{Inside, contained};
 use super::per_process::{PerProcess, generation};
 use super::{device, ledger};
@@ -89,6 +90,7 @@ impl Session {
         let (token, settings) = (now(), SETTINGS.into_iter().filter_map(setting).collect());
         socket::send(connection, &Message::Hello { token, info, settings }, Some(memory.as_fd()))
             .ok()?;
+        clock::calibrate();
         // SAFETY: a preloaded library is never unloaded, so the handler stays valid.
         unsafe { libc::atexit(at_exit) };
         Some(Self { ring, socket: name, token })
@@ -122,7 +124,7 @@ extern "C" fn at_exit() {
 /// A record by this thread, stamped now.
 #[inline]
 pub fn record(op: Op) -> Record {
-    Record { thread: thread_id(), ..Record::new(op, now()) }
+    Record { thread: thread_id(), ..Record::new(op, clock::now()) }
 }
 
 #[inline]

@@ -75,6 +75,22 @@ apis! {
 }
 
 impl Api {
+    /// Whether it gives memory back. A graph's launch may do both, and counts as allocating.
+    pub fn frees(self) -> bool {
+        use Api::*;
+        matches!(
+            self,
+            Free | CudaFree
+                | FreeHost
+                | HostUnregister
+                | FreeArray
+                | FreeAsync
+                | MemRelease
+                | MemUnmap
+                | KernelFree
+        )
+    }
+
     pub fn from_code(code: u8) -> Option<Self> {
         Self::ALL.get(usize::from(code)).copied()
     }

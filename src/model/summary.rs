@@ -83,7 +83,7 @@ pub struct Outlier {
 
 impl Summary {
     /// Raise this with any change to the summary's fields or meaning: saved ones are then rebuilt.
-    pub const VERSION: u16 = 1;
+    pub const VERSION: u16 = 2;
     pub const MAX_LISTED: usize = 20_000;
     pub const MAX_OUTLIERS: usize = 32;
 
@@ -104,7 +104,11 @@ impl Summary {
     /// Takes in the heaps that the model has gained.
     pub fn adopt(&mut self, model: &Model) {
         for heap in model.heaps().iter().skip(self.heaps.len()) {
-            let buckets = vec![BucketSummary::default(); buckets::COUNT];
+            let [alloc, free, lifetime] = std::array::from_fn(|_| Latency::coarse());
+            let buckets = vec![
+                BucketSummary { alloc, free, lifetime, ..BucketSummary::default() };
+                buckets::COUNT
+            ];
             self.heaps.push(HeapSummary { buckets, ..HeapSummary::default() });
             self.heaps[heap.id.index()].copy_counters(heap);
         }
@@ -205,16 +209,19 @@ impl HeapSummary {
     }
 
     pub fn alloc_latency(&self) -> Latency {
-        self.merged(|bucket| &bucket.alloc)
+        self.merged(false)
     }
 
     pub fn free_latency(&self) -> Latency {
-        self.merged(|bucket| &bucket.free)
+        self.merged(true)
     }
 
-    fn merged(&self, part: impl Fn(&BucketSummary) -> &Latency) -> Latency {
+    fn merged(&self, frees: bool) -> Latency {
         let mut all = Latency::default();
-        self.buckets.iter().for_each(|bucket| all.merge(part(bucket)));
+        self.by_api
+            .iter()
+            .filter(|(api, _)| api.frees() == frees)
+            .for_each(|(_, latency)| all.merge(latency));
         all
     }
 

@@ -9,7 +9,7 @@ use super::modeller::Modeller;
 use super::{Result, Trace};
 use crate::event::{Definition, Event, Nanos, Sink};
 
-const COMPRESSION_LEVEL: i32 = 3;
+const COMPRESSION_LEVEL: i32 = 1;
 const MAX_DEFINITIONS: usize = 1 << 14;
 
 /// After a failed write it writes nothing more, so the file stays whole up to there, and

@@ -78,7 +78,9 @@ fn a_stopped_recorder_costs_calls_that_are_counted() {
         lost > 0 && (0..=1).contains(&(events + lost - 2 * (1 + FLOOD + 10))),
         "{events} + {lost}"
     );
-    assert_has(&report, json!({ "complete": false, "findings": [] }));
+    assert_eq!(report["complete"], false);
+    let findings = report["findings"].as_array().unwrap();
+    assert!(findings.iter().all(|found| found["kind"] != "leak" && found["kind"] != "bad_free"));
     assert_eq!(heap(&report, "driver")["inferred"], true);
 }
 

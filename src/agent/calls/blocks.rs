@@ -4,13 +4,14 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::pools;
+use crate::agent::clock::now;
 use crate::agent::driver::sys::{CUDA_ERROR_OUT_OF_MEMORY, CUDA_SUCCESS, CUresult};
 use crate::agent::hook::After;
 use crate::agent::ledger::{self, Change};
 use crate::agent::session::{Session, record};
 use crate::agent::{contexts, frameworks, stacks};
 use crate::event::{Api, Nanos};
-use crate::wire::{Op, Record, now};
+use crate::wire::{Op, Record};
 
 /// A stream-ordered call that takes longer has gone to the kernel, for more memory or to wait.
 pub const SLOW: Nanos = 3_000;
@@ -39,7 +40,7 @@ impl Allocation {
         Record {
             code: self.api as u8,
             result: result as u16,
-            duration: record.time - self.start,
+            duration: record.time.saturating_sub(self.start),
             size: size as u64,
             stack: self.stack,
             ..record
@@ -108,7 +109,7 @@ pub fn announce_free(session: &'static Session, freeing: Record) -> impl After {
     move |result| {
         if announced {
             let freed = record(Op::Freed);
-            let duration = freed.time - freeing.time;
+            let duration = freed.time.saturating_sub(freeing.time);
             // Nobody asks where a quick stream-ordered free came from, and its stack costs more than it.
             let routine =
                 freeing.code == Api::FreeAsync as u8 && result == CUDA_SUCCESS && duration < SLOW;
