@@ -3,6 +3,8 @@
 
 #[macro_use]
 mod hook;
+#[macro_use]
+mod interpose;
 
 mod calls;
 mod clock;

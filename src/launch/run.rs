@@ -24,6 +24,7 @@ use crate::wire::socket::{self, Message, Written};
 /// The hidden subcommand that runs the recorder. Its input is the socket, and its output the trace.
 pub const RECORDER_COMMAND: &str = "__recorder";
 const INJECTION: &str = "CUDA_INJECTION64_PATH";
+const NVTX: &str = "NVTX_INJECTION64_PATH";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Capture {
@@ -176,6 +177,10 @@ fn inject(command: &mut Command, plan: &Plan, socket: &str) -> Result<()> {
     // AddressSanitizer would abort the program for not being the first library.
     prepend("ASAN_OPTIONS", OsStr::new("verify_asan_link_order=0"));
     command.env(env::SOCKET, socket).env(env::STACKS, value_name(plan.stacks));
+    // Annotations go to one tool only, and one that the user chose keeps them.
+    if std::env::var_os(NVTX).is_none_or(|other| other.is_empty()) {
+        command.env(NVTX, &agent);
+    }
     if plan.capture == Capture::Cupti {
         if let Some(other) = std::env::var_os(INJECTION).filter(|other| !other.is_empty()) {
             bail!(

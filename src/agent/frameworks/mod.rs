@@ -1,7 +1,19 @@
 //! Allocators and annotations above the driver.
 
-use super::session::Session;
+mod nvtx;
+mod torch;
+
+use super::session::{Session, record};
+use crate::wire::frameworks::Kind;
+use crate::wire::{Op, Record};
 
 /// The program is about to ask the driver for device memory, or has just made a context.
 #[inline]
-pub fn discover(_session: &'static Session) {}
+pub fn discover(session: &'static Session) {
+    torch::discover(session);
+}
+
+#[inline]
+fn stamped(kind: Kind) -> Record {
+    Record { code: kind as u8, ..record(Op::Framework) }
+}

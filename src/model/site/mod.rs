@@ -6,6 +6,7 @@ mod owner;
 mod tests;
 
 use origin::Origin;
+pub use origin::is_runtime;
 pub use owner::{Owner, owner, owner_in};
 
 use crate::event::{Catalog, Frame, StackId};
@@ -29,8 +30,28 @@ pub fn site(catalog: &Catalog, stack: StackId) -> Option<&Frame> {
 pub fn label(frame: &Frame) -> String {
     match (&frame.file, frame.line) {
         (Some(file), Some(line @ 1..)) => format!("{}:{line}", file_name(file)),
-        _ => frame.function.clone(),
+        _ => qualified_name(&frame.function).into(),
     }
+}
+
+/// A demangled C++ name without its return type and parameters. Other names stay as they are.
+pub fn qualified_name(function: &str) -> &str {
+    let (mut start, mut depth) = (0, 0usize);
+    for (at, byte) in function.bytes().enumerate() {
+        let rest = &function.as_bytes()[at..];
+        match byte {
+            // What follows may be brackets that do not pair.
+            b'o' if depth == 0 && rest.starts_with(b"operator") => return &function[start..],
+            b'(' if depth == 0 && at > start && !rest.starts_with(b"(anonymous") => {
+                return &function[start..at];
+            }
+            b'<' | b'(' | b'{' | b'[' => depth += 1,
+            b'>' | b')' | b'}' | b']' => depth = depth.saturating_sub(1),
+            b' ' if depth == 0 => start = at + 1,
+            _ => {}
+        }
+    }
+    function
 }
 
 /// The frames outside the CUDA runtime. Linked statically, its inner functions may have any name or

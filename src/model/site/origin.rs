@@ -1,6 +1,6 @@
 //! Whose code a frame is, judged by its names alone: a trace is often read on another machine.
 
-use super::file_name;
+use super::{file_name, qualified_name};
 use crate::event::{Frame, Language};
 
 /// The better a site a frame makes, the lower it sorts.
@@ -82,6 +82,8 @@ const RUNTIME_FUNCTIONS: &[&str] = &[
     "Py_",
     "operator new",
     "torch::unwind::",
+    "nvtxMem",
+    "nvtx3::",
 ];
 const THREAD_STARTS: &[&str] =
     &["_start", "start_thread", "clone", "clone3", "execute_native_thread_routine", "??", ""];
@@ -164,7 +166,7 @@ impl Origin {
 }
 
 /// Whether a compiled frame belongs to the interpreter, a standard library or CUDA itself.
-pub(super) fn is_runtime(frame: &Frame) -> bool {
+pub fn is_runtime(frame: &Frame) -> bool {
     let (function, file) = (qualified_name(&frame.function), frame.file.as_deref().unwrap_or(""));
     let library = frame.library.as_deref().map(file_name);
     library.is_some_and(|name| starts_with_any(name, RUNTIME_LIBRARIES))
@@ -198,15 +200,6 @@ fn is_torch_checkout(file: &str) -> bool {
     const PARTS: &[&str] =
         &["_", "nn/", "autograd/", "optim/", "cuda/", "amp/", "distributed/", "utils/", "fx/"];
     file.rsplit_once("/torch/").is_some_and(|(_, rest)| starts_with_any(rest, PARTS))
-}
-
-/// Without the return type that a demangled template has in front.
-fn qualified_name(function: &str) -> &str {
-    let name = function.split(['<', '(']).next().unwrap_or(function);
-    match name.rsplit_once(' ') {
-        Some((_, last)) if last.contains("::") => &function[name.len() - last.len()..],
-        _ => function,
-    }
 }
 
 fn starts_with_any(text: &str, prefixes: &[&str]) -> bool {

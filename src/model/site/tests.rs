@@ -144,3 +144,16 @@ fn a_tensor_is_pytorchs_unless_it_is_a_workspace() {
     assert_eq!(in_torch(&stack), ("cuBLAS".into(), true));
     assert_eq!(in_torch(&stack[2..]), ("PyTorch".into(), false));
 }
+
+#[test]
+fn a_name_loses_its_return_type_and_parameters() {
+    for (demangled, name) in [
+        ("std::vector<int, A<int> > mine::make<int>(int) const", "mine::make<int>"),
+        ("at::Tensor (anonymous namespace)::run<float>(long)", "(anonymous namespace)::run<float>"),
+        ("void Less::operator< <int>(int)", "Less::operator< <int>(int)"),
+        ("<A as core::Clone>::clone", "<A as core::Clone>::clone"),
+        ("my lib.so+0x10", "my lib.so+0x10"),
+    ] {
+        assert_eq!(qualified_name(demangled), name);
+    }
+}
