@@ -1,0 +1,88 @@
+"""What recording adds to PyTorch, beside PyTorch's own memory history. It needs a GPU.
+
+python benches/torch_overhead.py [BINARY]
+
+One process for each contender waits on the same core, and they take turns.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+ROUNDS = 41
+WORKLOADS = {"torch.empty": 10_000, "torch.empty, 20 frames deep": 10_000, "training step": 8}
+
+
+def serve(with_history: bool) -> None:
+    import torch
+
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "examples/frameworks"))
+    from train import Training
+
+    if with_history:
+        torch.cuda.memory._record_memory_history(stacks="python", max_entries=100_000)
+    training, device = Training(), torch.device("cuda")
+
+    def empty(count: int, depth: int = 0) -> None:
+        if depth:
+            return empty(count, depth - 1)
+        for _ in range(count):
+            torch.empty(1024, device=device)
+
+    def steps(count: int) -> None:
+        for _ in range(count):
+            training.step(2, 32)
+
+    functions: list[Callable[[int], None]] = [empty, lambda count: empty(count, 16), steps]
+    workloads = dict(zip(WORKLOADS, functions, strict=True))
+    steps(3)
+    core = {max(os.sched_getaffinity(0))}
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), core)
+    for line in sys.stdin:
+        name = line.strip()
+        start = time.perf_counter_ns()
+        workloads[name](WORKLOADS[name])
+        torch.cuda.synchronize()
+        print((time.perf_counter_ns() - start) / WORKLOADS[name], flush=True)
+
+
+def measure(process: subprocess.Popen[str], workload: str) -> float:
+    assert process.stdin and process.stdout
+    print(workload, file=process.stdin, flush=True)
+    return float(process.stdout.readline())
+
+
+def compare(binary: str, folder: str) -> None:
+    script = [sys.executable, __file__]
+    commands = {
+        "plain": [*script, "--serve"],
+        "plain again": [*script, "--serve"],
+        "gpuheap-top": [binary, "record", "-o", f"{folder}/bench.ghtrace", "--", *script, "--serve"],
+        "_record_memory_history": [*script, "--serve-with-history"],
+    }
+    pipe = subprocess.PIPE
+    processes = {name: subprocess.Popen(line, stdin=pipe, stdout=pipe, text=True) for name, line in commands.items()}
+    for workload in WORKLOADS:
+        rounds = [{name: measure(process, workload) for name, process in processes.items()} for _ in range(ROUNDS)]
+        plain = statistics.median(times["plain"] for times in rounds)
+        print(f"{workload}: {plain:,.0f} ns")
+        for name in list(commands)[1:]:
+            added = statistics.median(times[name] - times["plain"] for times in rounds)
+            print(f"  {name}: {added:+,.0f} ns ({added / plain:+.1%})", flush=True)
+    for process in processes.values():
+        process.communicate()
+
+
+if __name__ == "__main__":
+    argument = sys.argv[1] if len(sys.argv) > 1 else "dist/gpuheap-top"
+    if argument.startswith("--serve"):
+        serve(argument == "--serve-with-history")
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            compare(argument, scratch)

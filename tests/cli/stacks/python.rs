@@ -1,0 +1,66 @@
+use std::path::Path;
+
+use gpuheap_top::event::Language;
+
+use super::recorded::{Recorded, needed, python, pythons};
+use crate::support::source;
+
+const BLOCKS: usize = 157;
+
+fn lines(python: &Path, stacks: &str) -> Recorded {
+    Recorded::new(stacks, &[&python, &source("tests/programs/stacks/lines.py")])
+}
+
+fn languages(run: &Recorded) -> Vec<Language> {
+    let mut found: Vec<_> =
+        run.catalog.stack(run.allocs()[0].call.stack).map(|frame| frame.language).collect();
+    found.dedup();
+    found
+}
+
+#[test]
+fn every_supported_version_gives_the_line() {
+    let pythons = pythons();
+    for minor in 10..=14 {
+        needed(&format!("Python 3.{minor}"), pythons.iter().find(|python| python.minor == minor));
+    }
+    for python in pythons.iter().filter(|python| python.supported) {
+        eprintln!("{}", python.path.display());
+        let run = lines(&python.path, "auto");
+        run.assert_sites(BLOCKS, |line| {
+            if line < 100 { "lines.py".into() } else { format!("made{line}.py") }
+        });
+
+        let python_functions = |block: usize| -> Vec<&str> {
+            let frames = run.catalog.stack(run.allocs()[block].call.stack);
+            frames
+                .filter(|frame| frame.language == Language::Python)
+                .map(|frame| &*frame.function)
+                .collect()
+        };
+        let constructor = if python.minor == 10 { "__init__" } else { "Größe.__init__" };
+        assert_eq!(python_functions(99), [constructor, "<module>"]);
+        assert_eq!(python_functions(103), ["深い", "深い", "深い", "<module>"]);
+        assert_eq!(python_functions(104).len(), 256);
+    }
+}
+
+#[test]
+fn another_version_gets_native_stacks_and_a_note() {
+    let others: Vec<_> = pythons().into_iter().filter(|python| !python.supported).collect();
+    needed("an unsupported Python", others.first());
+    for python in others {
+        let run = lines(&python.path, "auto");
+        assert_eq!(languages(&run), [Language::Native]);
+        let [warning] = &run.catalog.warnings[..] else { panic!("{:?}", run.catalog.warnings) };
+        assert!(warning.contains(&format!("Python 3.{}", python.minor)), "{warning}");
+    }
+}
+
+#[test]
+fn the_option_chooses_the_languages() {
+    let Some(python) = python() else { return };
+    assert_eq!(languages(&lines(&python, "python")), [Language::Python]);
+    assert_eq!(languages(&lines(&python, "native")), [Language::Native]);
+    assert_eq!(languages(&lines(&python, "all")), [Language::Native, Language::Python]);
+}
