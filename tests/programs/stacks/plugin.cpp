@@ -4,7 +4,7 @@ extern "C" {
 }
 
 namespace plugin {
-template <int KIBIBYTES> __attribute__((noinline)) static void NAME() {
+template <int KIBIBYTES> __attribute__((noinline, visibility("hidden"))) void NAME() {
     CUdeviceptr address;
     CHECK(cuMemAlloc_v2(&address, KIBIBYTES * KIB));
 }

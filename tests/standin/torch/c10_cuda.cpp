@@ -83,7 +83,9 @@ struct NativeCachingAllocator {
         std::lock_guard lock(device->mutex);
         device->trackers.push_back(tracker);
     }
-} allocator;
+};
+
+static NativeCachingAllocator allocator;
 }
 
 using c10::cuda::CUDACachingAllocator::Native::allocator;

@@ -12,7 +12,8 @@ use object::{Endianness, Object, ObjectSymbol, ReadCache};
 use crate::agent::stacks::{is_called_from, peek};
 
 const NAMESPACE: &str = "_ZN3c104cuda20CUDACachingAllocator6Native";
-const INSTANCE: &str = "9allocatorE";
+/// It is `static` in later releases.
+const INSTANCE: [&str; 2] = ["L9allocatorE", "9allocatorE"];
 const MALLOC: [&str; 2] = ["22DeviceCachingAllocator6mallocE", "22NativeCachingAllocator6mallocE"];
 const FRACTION: &str = "22NativeCachingAllocator17getMemoryFractionEa";
 
@@ -109,7 +110,7 @@ impl Allocator {
             .find(|family| find(family.attach).and(find(family.record)).is_some())?;
 
         // The file on disk may be newer than the one in memory.
-        let instance = find(INSTANCE)?;
+        let instance = INSTANCE.into_iter().find_map(find)?;
         let vtable: u64 = peek(instance)?;
         let virtuals =
             || (0..MAX_VIRTUALS).map_while(|slot| peek::<u64>(vtable.wrapping_add(slot * 8)));
