@@ -47,6 +47,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let mut file = tempfile::Builder::new().prefix("demo-").suffix(".ghtrace").tempfile()?;
     file.write_all(args.name.recording())?;
-    super::say(&notice);
-    view::replay(vec![file.path().into()])
+    view::replay_with_notice(vec![file.path().into()], &notice)
 }

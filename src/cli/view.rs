@@ -1,20 +1,29 @@
 //! The forms without a subcommand: the live view and the replay.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
 use super::capture::CaptureArgs;
-use super::{record, report};
-use crate::launch::Plan;
+use super::{progress, record, report, say};
+use crate::import;
+use crate::launch::{self, Mode, Plan, Run};
+use crate::report::CacheArgs;
+use crate::trace::Trace;
+use crate::tui::{self, Ending, Options};
+
+/// The lines of the program's output that are left on the terminal when the view closes.
+const LAST_LINES: usize = 20;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
     #[command(flatten)]
     capture: CaptureArgs,
+    #[command(flatten)]
+    cache: CacheArgs,
     /// Traces, PyTorch snapshots or RMM logs to replay as one
     #[arg(value_name = "FILE", conflicts_with = "command")]
     files: Vec<PathBuf>,
@@ -25,20 +34,75 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     if !args.command.is_empty() {
-        return live(&args.capture.plan(args.command));
+        return watch(&args.capture.plan(args.command), args.cache);
     }
     if args.files.is_empty() || args.capture != CaptureArgs::default() {
         bail!("put the command to run after `--`, as in: gpuheap-top -o app.ghtrace -- ./app");
     }
-    replay(args.files)
+    replay(args.files, args.cache, None)
 }
 
 /// With no terminal it acts as `record`.
 pub fn live(plan: &Plan) -> Result<ExitCode> {
-    record::record(plan)
+    watch(plan, CacheArgs::default())
 }
 
-/// With no terminal it acts as `report`.
-pub fn replay(files: Vec<PathBuf>) -> Result<ExitCode> {
-    report::run(report::Args::of(files))
+/// The notice stays on the screen. With no terminal it is said, and this acts as `report`.
+pub fn replay_with_notice(files: Vec<PathBuf>, notice: &str) -> Result<ExitCode> {
+    replay(files, CacheArgs::default(), Some(notice))
+}
+
+fn options(cache: CacheArgs) -> Options {
+    let monochrome = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    Options { cache: cache.config(), monochrome, ..Options::default() }
+}
+
+fn replay(files: Vec<PathBuf>, cache: CacheArgs, notice: Option<&str>) -> Result<ExitCode> {
+    if !tui::is_available() {
+        notice.inspect(|notice| say(notice));
+        return report::run(report::Args::of(files));
+    }
+    let trace = progress::during("reading", || import::open(&files))?;
+    let options = Options { notice: notice.map(str::to_owned), ..options(cache) };
+    Ok(exit_as(tui::show(trace, options, None)?))
+}
+
+fn watch(plan: &Plan, cache: CacheArgs) -> Result<ExitCode> {
+    if !tui::is_available() {
+        return record::record(plan);
+    }
+    let mut run = Run::start(plan, Mode::Detached)?;
+    let options = Options { output: run.output.clone(), ..options(cache) };
+    let ending = Trace::open(&run.trace)
+        .map_err(Into::into)
+        .and_then(|trace| tui::show(trace, options, Some(&mut run)));
+    // Whatever became of the view, the user learns what became of the command.
+    run.output.as_deref().inspect(|path| recall(path));
+    let Some(status) = run.poll()? else {
+        say(&format!("the command goes on, and is being recorded to {}", run.trace.display()));
+        return Ok(exit_as(ending?));
+    };
+    record::conclude(run);
+    Ok(match ending? {
+        Ending::Quit => launch::exit_like(status),
+        signalled => exit_as(signalled),
+    })
+}
+
+fn recall(output: &Path) {
+    use std::io::Write;
+    let lines = tui::last_lines(output).unwrap_or_default();
+    for line in &lines[lines.len().saturating_sub(LAST_LINES)..] {
+        let _ = writeln!(std::io::stdout(), "{line}");
+    }
+    say(&format!("all the command's output is in {}", output.display()));
+}
+
+fn exit_as(ending: Ending) -> ExitCode {
+    match ending {
+        Ending::Quit => ExitCode::SUCCESS,
+        Ending::Signal(signal) => {
+            launch::exit_like(std::os::unix::process::ExitStatusExt::from_raw(signal))
+        }
+    }
 }

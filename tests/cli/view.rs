@@ -1,1 +1,3 @@
+//! The terminal view.
 
+mod terminal;

@@ -1,0 +1,133 @@
+//! The words for things that several screens show.
+
+use ratatui::style::Stylize;
+use ratatui::text::{Line, Span};
+
+use super::theme;
+use crate::event::{Call, Caller, Catalog, Frame, HeapId, Nanos, ProcessId, StackId};
+use crate::model::{buckets, site};
+use crate::units;
+
+pub fn heap(catalog: &Catalog, id: HeapId) -> String {
+    let name = catalog.heap(id).map(|heap| format!("{} {}", heap.kind.name(), heap.label));
+    name.as_deref().unwrap_or(units::UNKNOWN).trim_end().to_owned()
+}
+
+pub fn process(catalog: &Catalog, id: ProcessId) -> String {
+    let Some(process) = catalog.process(id) else { return units::UNKNOWN.into() };
+    let several_hosts = catalog.processes.iter().any(|other| other.host != process.host);
+    let parts = [
+        Some(process.name.clone()),
+        process.pid.map(|pid| format!("[{pid}]")),
+        process.rank.map(|rank| format!("rank {rank}")),
+        process.host.as_ref().filter(|_| several_hosts).map(|host| format!("on {host}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" ").trim().to_owned()
+}
+
+pub fn bucket(index: usize) -> String {
+    match buckets::size(index) {
+        Some(size) => format!("≤{}", units::bytes(size)),
+        None => format!(">{}", units::bytes(buckets::SIZES[buckets::OVERSIZE - 1])),
+    }
+}
+
+/// A figure that may be unknown, and that has a tilde if it is inferred.
+pub fn bytes(figure: Option<u64>, inferred: bool) -> Span<'static> {
+    match figure {
+        Some(bytes) => format!("{}{}", if inferred { "~" } else { "" }, units::bytes(bytes)).into(),
+        None => units::UNKNOWN.fg(theme::DIM),
+    }
+}
+
+/// A count that does not draw the eye when it is zero.
+pub fn count(count: u64) -> Span<'static> {
+    if count == 0 { "0".fg(theme::DIM) } else { units::count(count).into() }
+}
+
+/// A moment, to as many places as tell it from one that is `resolution` away.
+pub fn instant(catalog: &Catalog, time: Nanos, resolution: Nanos) -> String {
+    if !catalog.recording.timed {
+        return format!("#{}", units::count(time));
+    }
+    let (unit, digits) = match time.max(resolution) {
+        1_000_000_000.. => ("s", 9u32),
+        1_000_000.. => ("ms", 6),
+        _ => ("µs", 3),
+    };
+    let decimals = digits.saturating_sub(resolution.max(1).ilog10()) as usize;
+    format!("{:.decimals$} {unit}", time as f64 / 10f64.powi(digits as i32))
+}
+
+/// A length of time, which a source without a clock can give only in events.
+pub fn span(catalog: &Catalog, length: Nanos) -> String {
+    match catalog.recording.timed {
+        true => units::duration(length),
+        false => format!("{} events", units::count(length)),
+    }
+}
+
+pub fn site(catalog: &Catalog, stack: StackId) -> Span<'static> {
+    site::site(catalog, stack).map_or("no stack".fg(theme::DIM), |frame| site::label(frame).into())
+}
+
+/// The site of a call; for one in a kernel, the kernel where there is no line.
+pub fn origin(catalog: &Catalog, call: &Call) -> Span<'static> {
+    match call.caller {
+        Caller::Gpu(thread) if site::site(catalog, call.stack).is_none() => {
+            let kernels = catalog.kernel_set(thread.kernels).iter();
+            let names: Vec<_> =
+                kernels.filter_map(|&id| Some(&*catalog.kernel(id)?.name)).collect();
+            if names.is_empty() { "a kernel".into() } else { names.join(" or ").into() }
+        }
+        _ => site(catalog, call.stack),
+    }
+}
+
+pub fn frame(frame: &Frame) -> Line<'static> {
+    let library = frame.library.as_deref().and_then(|path| path.rsplit('/').next());
+    match (frame.line.and(frame.file.as_ref()), library) {
+        (Some(_), _) => {
+            vec![site::label(frame).into(), format!(" {}", frame.function).fg(theme::DIM)].into()
+        }
+        (None, Some(library)) => {
+            vec![frame.function.clone().into(), format!(" {library}").fg(theme::DIM)].into()
+        }
+        (None, None) => frame.function.clone().into(),
+    }
+}
+
+/// Innermost first, in at most `lines` lines, of which the blamed frame is always one.
+pub fn stack(catalog: &Catalog, id: StackId, lines: usize) -> Vec<Line<'static>> {
+    let Some(blamed) = site::site(catalog, id) else {
+        return vec!["no stack was recorded".fg(theme::DIM).into()];
+    };
+    let is_blamed = |one: &Frame| std::ptr::eq(one, blamed);
+    let (depth, place) = (catalog.stack(id).count(), catalog.stack(id).position(is_blamed));
+    let skipped = place.unwrap_or(0).saturating_sub(lines / 3).min(depth.saturating_sub(lines));
+    let shown = catalog.stack(id).enumerate().skip(skipped).take(lines).map(|(index, one)| {
+        let mut line = frame(one);
+        line.spans
+            .insert(0, if Some(index) == place { "→ ".fg(theme::ACCENT) } else { "  ".into() });
+        if Some(index) == place { line.bold() } else { line }
+    });
+    shown.collect()
+}
+
+/// A dim label and its value.
+pub fn fact<'t>(label: &str, value: impl Into<Span<'t>>) -> Vec<Span<'t>> {
+    vec![format!("{label} ").fg(theme::DIM), value.into()]
+}
+
+/// The choices that a key steps through, with the current one picked out.
+pub fn choices<T: Copy + PartialEq>(
+    all: &[T],
+    current: T,
+    title: fn(T) -> &'static str,
+) -> Line<'static> {
+    let spans = all.iter().flat_map(|&one| match one == current {
+        true => [" ".into(), format!("[{}]", title(one)).fg(theme::ACCENT).bold()],
+        false => [" ".into(), title(one).fg(theme::DIM)],
+    });
+    spans.skip(1).collect()
+}
