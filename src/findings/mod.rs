@@ -12,6 +12,7 @@ mod oom;
 mod pinned;
 mod pool_release;
 mod retry;
+mod savings;
 mod slow_calls;
 #[cfg(test)]
 mod tests;
@@ -20,5 +21,6 @@ mod words;
 
 pub use detector::{Detector, StackTotal};
 pub use finding::{Finding, Kind, Verdict};
+pub use savings::{quote, trial};
 pub use slow_calls::is_stall;
 pub use words::{plural, stream_name};

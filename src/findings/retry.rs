@@ -79,6 +79,10 @@ impl Retries {
 
     #[inline]
     pub fn outer_allocated(&mut self, alloc: &Alloc) {
+        if self.held.is_empty() && self.attempt.flushed == 0 {
+            self.attempt.time = None;
+            return;
+        }
         self.spend(&alloc.call);
         let own = |refusal: &Refusal| same_thread(&refusal.failure.call, &alloc.call);
         // A paged region takes many calls, and any other one.

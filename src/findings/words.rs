@@ -2,20 +2,30 @@
 
 use std::collections::BTreeMap;
 
+use super::Finding;
 use crate::event::{Call, Caller, Catalog, HeapInfo, HeapKind, StackId};
 use crate::model::site;
 use crate::model::sites::SiteUse;
 use crate::units::{bytes, count};
 
+const EXPANDABLE: &str = "expandable_segments:True";
+
+fn set_expandable() -> String {
+    format!("Set PYTORCH_CUDA_ALLOC_CONF={EXPANDABLE}, or ")
+}
+
 /// A remedy and its what-if configuration: PyTorch's setting where it `applies`, and the advice.
 pub fn expandable_or(applies: bool, advice: &str) -> (String, Option<String>) {
-    const SETTING: &str = "expandable_segments:True";
     match applies {
-        true => {
-            (format!("Set PYTORCH_CUDA_ALLOC_CONF={SETTING}, or {advice}."), Some(SETTING.into()))
-        }
+        true => (format!("{}{advice}.", set_expandable()), Some(EXPANDABLE.into())),
         false => (format!("{}.", capitalized(advice)), None),
     }
+}
+
+/// Leaves the advice of [`expandable_or`] alone.
+pub fn withdraw_setting(finding: &mut Finding) {
+    finding.remedy = capitalized(finding.remedy.trim_start_matches(&set_expandable()));
+    finding.setting = None;
 }
 
 pub fn plural(number: u64, noun: &str) -> String {

@@ -13,6 +13,7 @@ use crate::findings::{self, Detector, Finding, Kind};
 use crate::model::sites::{ByStack, OwnerUse, SiteUse};
 use crate::model::{BucketCaches, CacheConfig, Model, Moment, Observer, Step, Summary};
 use crate::trace::{Cursor, Trace};
+use crate::whatif::{Outcome, WhatIf};
 pub use heap::{HeapReport, Quantiles};
 pub use kernel::KernelReport;
 pub use ledger::LedgerReport;
@@ -48,6 +49,8 @@ pub struct Source {
     pub trace: Trace,
     pub summary: Summary,
     pub live: ByStack,
+    /// Of the what-if replay, if a finding needed one.
+    pub outcomes: Vec<Outcome>,
 }
 
 /// The moment of the figures.
@@ -139,8 +142,11 @@ impl Report {
         };
         let last = trace.replay(&mut pass)?;
         let Pass { detector, mut caches, .. } = pass;
-        let findings = detector.findings(&last, catalog);
+        let mut findings = detector.findings(&last, catalog);
         drop(detector);
+        let outcomes = findings::trial(&findings, catalog).map(|trial| simulate(trace, trial));
+        let outcomes = outcomes.transpose()?.unwrap_or_default();
+        findings::quote(&mut findings, &outcomes);
 
         // The findings know better than the summary which refusals reached the program.
         let failures =
@@ -197,7 +203,7 @@ impl Report {
             sites,
             libraries: live.by_owner(catalog),
             kernels: summary.kernels.by_name(catalog).into_iter().map(KernelReport::new).collect(),
-            source: Source { trace: trace.clone(), summary, live },
+            source: Source { trace: trace.clone(), summary, live, outcomes },
         })
     }
 }
@@ -209,6 +215,11 @@ impl FindingReport {
         let stack = frames.map(super::sections::frame_name).collect();
         Some(Self { finding, heap: heap.kind.name(), place: heap.place.clone(), stack })
     }
+}
+
+pub fn simulate(trace: &Trace, mut whatif: WhatIf) -> Result<Vec<Outcome>> {
+    trace.replay(&mut whatif)?;
+    Ok(whatif.finish())
 }
 
 /// What whoever reads the figures must know.

@@ -82,6 +82,20 @@ impl Pictures {
             histograms: histograms.take(MAX_HISTOGRAMS).collect(),
         })
     }
+
+    /// Drops the least important pictures until the rest fit.
+    pub fn json_within(&mut self, bytes: usize) -> Result<String> {
+        loop {
+            // With no `<` in it, no name can end the script element that holds it.
+            let json = serde_json::to_string(self)?.replace('<', "\\u003c");
+            if json.len() <= bytes {
+                return Ok(json);
+            }
+            self.timelines.truncate(self.timelines.len() * 3 / 4);
+            self.maps.truncate(self.maps.len() * 3 / 4);
+            self.flame.truncate(self.flame.len() / 2);
+        }
+    }
 }
 
 fn steps(whole: &HeapSummary) -> Vec<(Nanos, u64, Option<u64>, Option<u64>)> {

@@ -4,6 +4,7 @@ mod findings;
 mod heaps;
 mod kernels;
 mod processes;
+mod whatif;
 
 pub use heaps::bucket_name;
 
