@@ -1,6 +1,6 @@
 """What recording adds to PyTorch, beside PyTorch's own memory history. It needs a GPU.
 
-python benches/torch_overhead.py [BINARY]
+python benches/torch_overhead.py [BINARY...]
 
 One process for each contender waits on the same core, and they take turns.
 """
@@ -58,14 +58,15 @@ def measure(process: subprocess.Popen[str], workload: str) -> float:
     return float(process.stdout.readline())
 
 
-def compare(binary: str, folder: str) -> None:
+def compare(binaries: list[str], folder: str) -> None:
     script = [sys.executable, __file__]
     commands = {
         "plain": [*script, "--serve"],
         "plain again": [*script, "--serve"],
-        "gpuheap-top": [binary, "record", "-o", f"{folder}/bench.ghtrace", "--", *script, "--serve"],
         "_record_memory_history": [*script, "--serve-with-history"],
     }
+    for number, binary in enumerate(binaries):
+        commands[binary] = [binary, "record", "-o", f"{folder}/{number}.ghtrace", "--", *script, "--serve"]
     pipe = subprocess.PIPE
     processes = {name: subprocess.Popen(line, stdin=pipe, stdout=pipe, text=True) for name, line in commands.items()}
     for workload in WORKLOADS:
@@ -80,9 +81,9 @@ def compare(binary: str, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    argument = sys.argv[1] if len(sys.argv) > 1 else "dist/gpuheap-top"
-    if argument.startswith("--serve"):
-        serve(argument == "--serve-with-history")
+    arguments = sys.argv[1:] or ["dist/gpuheap-top"]
+    if arguments[0].startswith("--serve"):
+        serve(arguments[0] == "--serve-with-history")
     else:
         with tempfile.TemporaryDirectory() as scratch:
-            compare(argument, scratch)
+            compare(arguments, scratch)

@@ -59,17 +59,23 @@ def test_a_refusal_under_a_cap_and_a_pending_free(gpu):
 
 
 def test_the_survivor_of_an_emptied_cache_is_a_workspace(gpu):
-    assert scenario(gpu, "workspace").heap("torch")["used"] >= MIB
+    run = scenario(gpu, "workspace")
+    kept = [(owner["library"], owner["bytes"]) for owner in run.report()["libraries"] if owner["workspace"]]
+    assert kept == [("cuBLAS", run.heap("torch")["used"])]
 
 
 def test_slabs_of_cupy_and_jax_are_pools(gpu):
-    gpu.record(sys.executable, gpu.root / "examples/frameworks/pools.py", keep="pools")
+    run = gpu.record(sys.executable, gpu.root / "examples/frameworks/pools.py", keep="pools")
+    pools = {owner["library"]: owner["bytes"] for owner in run.report("peak")["libraries"] if owner["opaque_pool"]}
+    assert pools["CuPy"] == 8 * MIB
+    assert pools["XLA"] > 1024 * MIB
 
 
 def test_a_plugin_owns_its_chunks(gpu):
     plugin = gpu.build("examples/frameworks/plugin.cu", "-g", "-shared", "-Xcompiler", "-fPIC", "-lcuda")
     run = gpu.record(sys.executable, "-c", f"import ctypes; ctypes.CDLL('{plugin}').grow(3)", keep="plugin")
     assert run.heap("vmm")["reserved"] == 96 * MIB
+    assert [(owner["library"], owner["bytes"]) for owner in run.report()["libraries"]] == [("plugin", 100 * MIB)]
 
 
 def test_an_annotated_allocator_is_a_heap(gpu):
