@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use crate::collect::Nvml;
+use crate::collect::load_nvml;
 use crate::event::HeapKind;
 use crate::launch::{Capture, Mode, Plan, Run};
 use crate::trace::Trace;
@@ -41,7 +41,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
                   NVIDIA_DRIVER_CAPABILITIES";
     tell(
         "NVML",
-        Nvml::load().map(|_| "the ledger can be reconciled".into()).map_err(|error| anyhow!(error)),
+        load_nvml().map(|_| "the ledger can be reconciled".into()).map_err(|error| anyhow!(error)),
         remedy,
     )?;
 

@@ -26,6 +26,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         // SAFETY: ignoring a signal installs no handler.
         unsafe { libc::signal(signal, libc::SIG_IGN) };
     }
+    rustix::thread::set_name(c"gpuheap-record")?;
     // Inherited pipes would keep their readers waiting for as long as the recorder runs.
     // SAFETY: this process has opened nothing yet, so no descriptor above 2 has an owner.
     unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };

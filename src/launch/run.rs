@@ -130,7 +130,7 @@ impl Run {
 
     pub fn wait(&mut self) -> io::Result<ExitStatus> {
         let status = match self.relay.take() {
-            Some(relay) => relay.wait(&mut self.command)?,
+            Some(mut relay) => relay.wait(&mut self.command)?,
             None => self.command.wait()?,
         };
         self.exited(status);
@@ -199,8 +199,11 @@ fn value_name(value: impl ValueEnum) -> String {
 }
 
 fn start_recorder(plan: &Plan, mode: Mode, listener: OwnedFd, trace: File) -> Result<Child> {
+    // The title has the program's name without its folder.
+    let mut words = plan.command.clone();
+    words[0] = Path::new(&words[0]).file_name().unwrap_or_default().into();
     let title =
-        plan.command.join(OsStr::new(" ")).to_string_lossy().chars().take(1000).collect::<String>();
+        words.join(OsStr::new(" ")).to_string_lossy().chars().take(1000).collect::<String>();
     let flush = if mode == Mode::Detached { "100ms" } else { "1s" };
     let mut recorder = Command::new("/proc/self/exe");
     recorder.arg0("gpuheap-top").args([

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Stdio;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde_json::json;
 
 use crate::support::{
@@ -33,18 +33,16 @@ fn every_call_counts_in_odd_places() {
 #[test]
 fn errors_errno_descriptors_signal_masks_and_threads_are_as_untraced() {
     let scratch = Scratch::new();
-    let untraced = succeeded(
-        scratch.command("nohup").arg(build::program("hazards")).arg("state").output().unwrap(),
-    );
+    let ignoring = || {
+        let mut command = scratch.command("env");
+        command.arg("--ignore-signal=HUP,PIPE,CHLD").arg("--block-signal=USR1");
+        command
+    };
+    let untraced =
+        succeeded(ignoring().arg(build::program("hazards")).arg("state").output().unwrap());
     let traced = scratch.recording("hazards", &["state"]);
-    let traced = succeeded(
-        scratch
-            .command("nohup")
-            .arg(traced.get_program())
-            .args(traced.get_args())
-            .output()
-            .unwrap(),
-    );
+    let traced =
+        succeeded(ignoring().arg(traced.get_program()).args(traced.get_args()).output().unwrap());
     assert!(untraced.stdout.starts_with(b"errno 33, error 2, errno 12"));
     assert_eq!(String::from_utf8(traced.stdout), String::from_utf8(untraced.stdout));
 }
@@ -105,14 +103,17 @@ fn death_by_a_signal_is_passed_on_and_loses_no_call() {
 }
 
 #[test]
-fn a_signal_to_the_launcher_reaches_the_command_once() {
-    for signal in [Signal::TERM, Signal::INT, Signal::HUP] {
+fn a_signal_to_the_launcher_or_its_group_reaches_the_command_once() {
+    for (signal, group) in
+        [(Signal::TERM, false), (Signal::TERM, true), (Signal::INT, false), (Signal::HUP, true)]
+    {
         let scratch = Scratch::new();
         let mut record = scratch.recording("hazards", &["signal"]);
         let mut child =
             record.process_group(0).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
-        kill_process(Pid::from_child(&child), signal).unwrap();
+        (if group { kill_process_group } else { kill_process })(Pid::from_child(&child), signal)
+            .unwrap();
         assert_eq!(child.wait().unwrap().code(), Some(41));
         assert_has(&scratch.report(TRACE, "end"), json!({ "events": 4, "complete": true }));
     }

@@ -84,7 +84,7 @@ static void await_signal(void) {
     signal(SIGINT, count_signal), signal(SIGTERM, count_signal), signal(SIGHUP, count_signal);
     puts("ready"), fflush(stdout);
     while (!stop) usleep(1000);
-    usleep(300000);
+    usleep(500000);
     once(NULL);
     exit(40 + stop);
 }
