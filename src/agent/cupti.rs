@@ -1,15 +1,16 @@
 //! The second capture route: CUPTI's callbacks drive the same observers as the hooks do.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicBool;
+
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::driver::query;
-use super::driver::sys::CUresult;
+use super::driver::sys::{CUDA_ERROR_DEINITIALIZED, CUDA_ERROR_NOT_INITIALIZED, CUresult};
 use super::guard::{Inside, contained};
-use super::hook::{After, FromParams};
+use super::hook::{After, Hook};
 use super::{hooks, session};
 use crate::wire::env;
 use sys::{CUPTI_API_ENTER, CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_SUCCESS, CUpti_CallbackData, Cupti};
@@ -29,13 +30,32 @@ mod sys {
 /// Well above the number of driver functions.
 const CALLBACK_IDS: u32 = 2048;
 
-static CAPTURING: AtomicBool = AtomicBool::new(false);
 /// Indexed by callback id.
-static OBSERVERS: OnceLock<Vec<Option<FromParams>>> = OnceLock::new();
+static OBSERVERS: OnceLock<Vec<Option<&Hook>>> = OnceLock::new();
 
-#[inline]
-pub fn is_capturing() -> bool {
-    CAPTURING.load(Relaxed)
+thread_local! {
+    static CALLED_BACK: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Makes a call that CUPTI should deliver. Another tool can shut CUPTI down without a word, and the
+/// hooks must then take over.
+pub fn expect_callback(real: impl FnOnce() -> CUresult) -> CUresult {
+    CALLED_BACK.set(false);
+    let result = real();
+    if !CALLED_BACK.get()
+        && !matches!(result, CUDA_ERROR_NOT_INITIALIZED | CUDA_ERROR_DEINITIALIZED)
+    {
+        hooks().for_each(|hook| hook.by_cupti.store(false, Relaxed));
+        contained(|| {
+            if let Some(session) = session::get() {
+                session.header().count_lost(1);
+                session.warn(
+                    "another tool took CUPTI over, so the hooks recorded from then on".into(),
+                );
+            }
+        });
+    }
+    result
 }
 
 /// The driver calls this as it starts, because `CUDA_INJECTION64_PATH` names this library.
@@ -76,18 +96,18 @@ fn subscribe() -> Result<(), String> {
                 cupti.cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, name)
             })?)
         };
-        hooks().find(|hook| hook.symbol == name)?.from_params
+        hooks().find(|hook| hook.symbol == name && hook.from_params.is_some())
     };
 
     let mut subscriber = std::ptr::null_mut();
     // SAFETY: the callback has CUPTI's signature, and this library is never unloaded.
     check(unsafe { cupti.cuptiSubscribe(&mut subscriber, Some(callback), std::ptr::null_mut()) })?;
     let observers = OBSERVERS.get_or_init(|| (0..CALLBACK_IDS).map(observer).collect());
-    for (id, _) in (0..).zip(observers).filter(|(_, observer)| observer.is_some()) {
+    for (id, hook) in (0..).zip(observers).filter_map(|(id, hook)| Some((id, (*hook)?))) {
         // SAFETY: the subscriber is the one just made.
         check(unsafe { cupti.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id) })?;
+        hook.by_cupti.store(true, Relaxed);
     }
-    CAPTURING.store(true, Relaxed);
     Ok(())
 }
 
@@ -129,12 +149,13 @@ unsafe extern "C" fn callback(
     id: u32,
     data: *const c_void,
 ) {
-    let observer = OBSERVERS.get().and_then(|observers| *observers.get(id as usize)?);
-    let (Some(observer), true) = (observer, domain == CUPTI_CB_DOMAIN_DRIVER_API && is_capturing())
-    else {
+    let observer =
+        OBSERVERS.get().and_then(|observers| (*observers.get(id as usize)?)?.from_params);
+    let (Some(observer), true) = (observer, domain == CUPTI_CB_DOMAIN_DRIVER_API) else {
         return;
     };
     let Some(_inside) = Inside::enter() else { return };
+    CALLED_BACK.set(true);
     // SAFETY: in this domain the data is of this type. Its `correlationData` is the subscriber's own
     // from a call's entry to its exit, and holds zero or the box put there on entry.
     contained(|| unsafe {

@@ -3,8 +3,8 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_void};
-use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use super::driver::sys::CUresult;
 use super::guard::{Inside, contained, errno, set_errno};
@@ -24,6 +24,8 @@ pub struct Hook {
     pub wrapper: *const c_void,
     /// Only observers have it.
     pub from_params: Option<FromParams>,
+    /// CUPTI delivers its calls, so the wrapper passes them on.
+    pub by_cupti: AtomicBool,
     in_driver: AtomicPtr<c_void>,
     next: AtomicPtr<c_void>,
 }
@@ -45,6 +47,7 @@ impl Hook {
             symbol,
             wrapper,
             from_params,
+            by_cupti: AtomicBool::new(false),
             in_driver: AtomicPtr::new(null),
             next: AtomicPtr::new(null),
         }
@@ -78,12 +81,14 @@ fn cached(slot: &AtomicPtr<c_void>, find: impl FnOnce() -> *mut c_void) -> *mut 
 
 #[inline]
 pub fn observe<A: After>(
+    hook: &Hook,
     before: impl FnOnce(&'static Session) -> A,
     real: impl FnOnce() -> CUresult,
 ) -> CUresult {
-    let Some(_inside) = (!cupti::is_capturing()).then(Inside::enter).flatten() else {
-        return real();
-    };
+    if hook.by_cupti.load(Relaxed) && !Inside::is_entered() {
+        return cupti::expect_callback(real);
+    }
+    let Some(_inside) = Inside::enter() else { return real() };
     let after = contained(|| session::get().map(before)).flatten();
     let result = real();
     if let Some(after) = after {
@@ -176,7 +181,7 @@ macro_rules! observers {
                 }
                 from_params
             }),
-            |real| $crate::agent::hook::observe(|$session| $before, || real($($arg),*))
+            |real| $crate::agent::hook::observe(&HOOK, |$session| $before, || real($($arg),*))
         );)*
     };
 }

@@ -13,7 +13,7 @@ use crate::wire::Note;
 use crate::wire::ring::Gauge;
 
 /// The recorder answers within a few milliseconds. Beyond this the figure stays unknown.
-const GAUGE_PATIENCE: Nanos = 250_000_000;
+const GAUGE_PATIENCE: Nanos = 1_000_000_000;
 
 /// Marks a call that may change the driver's figure, until its records are out. Measurements and
 /// samples that overlap one are void.

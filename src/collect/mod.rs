@@ -10,5 +10,5 @@ mod process;
 mod recorder;
 mod stacks;
 
-pub use nvml::Nvml;
+pub use nvml::load_nvml;
 pub use recorder::{Options, process_state, run};

@@ -9,7 +9,7 @@ use super::device::Device;
 use super::frameworks::Frameworks;
 use super::history::{History, Turn};
 use super::host::Host;
-use super::nvml::{Nvml, Reading, uuid_text};
+use super::nvml::{Reading, Sampler, uuid_text};
 use super::stacks::Stacks;
 use crate::event::{
     Charge, Definition, DeviceInfo, DeviceSample, Fact, LedgerRow, Nanos, ProcessId, StackId,
@@ -51,13 +51,6 @@ struct Watched {
     last: Option<(DeviceSample, Option<u64>)>,
 }
 
-/// What a turn needs of the recorder.
-pub struct Shared<'a> {
-    pub history: &'a mut History,
-    pub batch: &'a mut Batch,
-    pub nvml: &'a dyn Fn() -> Option<&'a Nvml>,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Activity {
     Idle,
@@ -68,7 +61,7 @@ pub enum Activity {
 
 /// Reads the driver's figures for one process.
 struct Probe<'a> {
-    nvml: &'a dyn Fn() -> Option<&'a Nvml>,
+    sampler: &'a Sampler,
     header: &'a Header,
     pid: u32,
 }
@@ -88,8 +81,12 @@ impl Process {
     }
 
     /// Translates a batch. An ended process that is not behind has had its last turn.
-    pub fn take_turn(&mut self, shared: Shared) -> Activity {
-        let Shared { history, batch, nvml } = shared;
+    pub fn take_turn(
+        &mut self,
+        history: &mut History,
+        batch: &mut Batch,
+        sampler: &Sampler,
+    ) -> Activity {
         let changes = self.ring.header().changes(0);
         self.ring.read(batch, self.ended);
         let (process, now) = (self.id, now());
@@ -100,8 +97,7 @@ impl Process {
             contexts: &mut self.contexts,
             now,
         };
-        let nvml = &|| nvml();
-        let probe = Probe { nvml, header: self.ring.header(), pid: self.pid };
+        let probe = Probe { sampler, header: self.ring.header(), pid: self.pid };
         let translators = &mut self.translators;
 
         if batch.lost > 0 {
@@ -224,8 +220,17 @@ impl Translators {
 }
 
 impl Probe<'_> {
+    /// The driver takes an exiting process's memory back with no call that the agent could see, and
+    /// only after the process has lost its address space. Pid zero is one of another namespace.
+    fn is_exiting(&self) -> bool {
+        self.pid != 0
+            && std::fs::read(format!("/proc/{}/statm", self.pid))
+                .map_or(true, |sizes| sizes.starts_with(b"0 "))
+    }
+
     fn read(&self, card: &Watched) -> Option<Reading> {
-        let reading = (self.nvml)()?.read(card.uuid.as_ref()?, self.pid)?;
+        let reading =
+            self.sampler.read(card.uuid.as_ref()?, self.pid).filter(|_| !self.is_exiting())?;
         if reading.process_used.is_some() && reading.processes > 1 {
             self.header.set_crowded(true);
         }

@@ -3,15 +3,15 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, OnceLock};
+
 use std::time::{Duration, SystemTime};
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::net::SocketFlags;
 
 use super::history::{History, Interleaver};
-use super::nvml::Nvml;
-use super::process::{Activity, Process, Shared};
+use super::nvml::Sampler;
+use super::process::{Activity, Process};
 use super::stacks::{Stacks, Symbols};
 use crate::event::{Definition, Fact, Nanos, Recording, Setting, Source};
 use crate::trace::Writer;
@@ -42,7 +42,7 @@ struct Recorder {
     processes: Vec<Process>,
     history: History,
     symbols: Symbols,
-    nvml: Arc<OnceLock<Result<Nvml, String>>>,
+    sampler: Sampler,
     batch: Batch,
 }
 
@@ -70,7 +70,7 @@ pub fn run(listener: OwnedFd, trace: File, options: Options) -> io::Result<()> {
         processes: Vec::new(),
         history,
         symbols: Symbols::default(),
-        nvml: Arc::default(),
+        sampler: Sampler::default(),
         batch: Batch::default(),
     };
     recorder.record(flush_interval.as_nanos() as Nanos);
@@ -145,14 +145,10 @@ impl Recorder {
 
     fn round(&mut self) -> Activity {
         let (mut most, count) = (Activity::Idle, self.processes.len());
-        let nvml = &|| self.nvml.get_or_init(Nvml::load).as_ref().ok();
+
         self.processes.retain_mut(|process| {
             self.history.sink.begin_turn(count);
-            let activity = process.take_turn(Shared {
-                history: &mut self.history,
-                batch: &mut self.batch,
-                nvml: &|| nvml(),
-            });
+            let activity = process.take_turn(&mut self.history, &mut self.batch, &self.sampler);
             most = most.max(activity);
             !process.ended || activity == Activity::Behind
         });
@@ -221,11 +217,7 @@ impl Recorder {
                 }
                 let stacks = Stacks::new(&mut self.symbols, pid);
                 self.processes.push(Process::new(process, pid, token, ring, stacks));
-                if process.index() == 0 {
-                    // It is ready by the time that the program's own `cuInit` is.
-                    let nvml = self.nvml.clone();
-                    std::thread::spawn(move || _ = nvml.get_or_init(Nvml::load));
-                }
+                self.sampler.prepare();
             }
             (Message::DeviceMemory { token, memory }, Some(sent)) => {
                 if let Some(process) = self
