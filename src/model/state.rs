@@ -160,8 +160,11 @@ impl Model {
                 heap.mappings().map(|mapping| (mapping.key, mapping.address, mapping.size));
             let (key, start, _) =
                 own.chain(mapped).find(|&(_, start, size)| address.wrapping_sub(start) < size)?;
-            let located =
-                Located { heap: heap.id, block: *heap.block(key)?, offset: address - start };
+            let located = Located {
+                heap: heap.id,
+                block: *heap.block(key)?,
+                offset: address.wrapping_sub(start),
+            };
             Some((!heap.info.nested, located))
         });
         covering.min_by_key(|(outer, located)| (*outer, located.block.used)).map(|(_, found)| found)

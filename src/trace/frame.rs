@@ -15,6 +15,10 @@ pub const PREAMBLE_SIZE: u64 = 12;
 
 /// The most that one frame may hold, once decompressed.
 pub const MAX_CONTENT: usize = 1 << 30;
+/// The most that a frame's content may be, in multiples of its size in the file. It bounds what a
+/// small file can cost to open.
+const MAX_EXPANSION: u64 = 256;
+pub const MAX_DEFINITIONS: usize = 1 << 14;
 pub const MAX_EVENTS: usize = 1 << 15;
 
 pub mod kind {
@@ -63,6 +67,8 @@ impl Header {
     pub fn is_intact(&self) -> bool {
         self.header_crc == self.crc()
             && self.content_size.max(self.stored_size) as usize <= MAX_CONTENT
+            && u64::from(self.content_size)
+                <= MAX_EXPANSION * (Self::SIZE + u64::from(self.stored_size))
             && self.events as usize <= MAX_EVENTS
     }
 
@@ -79,6 +85,11 @@ impl Header {
         let mut frame = vec![0; size_of::<Self>()];
         for part in parts.iter().filter(|part| !part.is_empty()) {
             frame.extend(zstd.compress(part)?);
+        }
+        if let Some(short) = content.div_ceil(MAX_EXPANSION as usize).checked_sub(frame.len()) {
+            const SKIPPABLE: u32 = 0x184d_2a50;
+            frame.extend([SKIPPABLE, short as u32].map(u32::to_le_bytes).as_flattened());
+            frame.resize(frame.len() + short, 0);
         }
         let (header, payload) = frame.split_at_mut(size_of::<Self>());
         (self.content_size, self.stored_size) = (content as u32, payload.len() as u32);

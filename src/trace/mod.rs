@@ -31,6 +31,8 @@ pub enum Error {
     NewerVersion(u32),
     #[error("the trace is damaged at byte {0}")]
     Damaged(u64),
+    #[error("it has more than {limit} {what}, which is the limit")]
+    TooLarge { what: &'static str, limit: usize },
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

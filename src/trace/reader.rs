@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{channel, sync_channel};
 
-use super::frame::{Entry, Header, MAGIC, PREAMBLE_SIZE, VERSION, kind};
+use super::frame::{Entry, Header, MAGIC, MAX_DEFINITIONS, PREAMBLE_SIZE, VERSION, kind};
 use super::{Cursor, Error, Result, columns};
 use crate::event::{Catalog, Definition, Event, Nanos};
 use crate::model::{Model, Moment, Observer, Summary};
@@ -140,9 +140,15 @@ impl Trace {
         }
         match entry.header.kind {
             kind::DEFINITIONS => {
-                let definitions: Vec<Definition> = entry.decode(&self.file)?;
+                let content = entry.content(&self.file)?;
+                let short = postcard::from_bytes(&content)
+                    .is_ok_and(|count: usize| count <= MAX_DEFINITIONS);
+                let definitions =
+                    short.then(|| postcard::from_bytes::<Vec<Definition>>(&content).ok());
+                let definitions = definitions.flatten().ok_or(entry.damaged())?;
                 let catalog = Arc::make_mut(&mut self.catalog);
                 definitions.into_iter().for_each(|definition| catalog.define(definition));
+                check_limits(catalog)?;
             }
             kind::EVENTS
                 if position == self.end().events
@@ -300,4 +306,18 @@ impl Trace {
 fn has_magic(file: &File) -> bool {
     let mut magic = [0; MAGIC.len()];
     file.read_exact_at(&mut magic, 0).is_ok() && magic == *MAGIC
+}
+
+fn check_limits(catalog: &Catalog) -> Result<()> {
+    let counts = [
+        ("heaps", catalog.heaps.len(), 1 << 15),
+        ("devices of processes", catalog.devices.len(), 1 << 15),
+        ("processes", catalog.processes.len(), 1 << 18),
+        ("kernels", catalog.kernels.len().max(catalog.kernel_sets.len()), 1 << 21),
+        ("frames", catalog.frames.len(), 1 << 22),
+        ("stacks", catalog.stacks.len(), 1 << 24),
+        ("settings and warnings", catalog.settings.len() + catalog.warnings.len(), 1 << 20),
+    ];
+    let exceeded = counts.into_iter().find(|(_, count, limit)| count > limit);
+    exceeded.map_or(Ok(()), |(what, _, limit)| Err(Error::TooLarge { what, limit }))
 }

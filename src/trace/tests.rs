@@ -240,3 +240,30 @@ fn a_merge_keeps_each_traces_events_apart_and_in_order() {
     assert_eq!((times(0), &times(1)[..]), (expected.clone(), &expected[..300]));
     assert_eq!((merged.catalog().heaps[1].process, merged.is_whole()), (ProcessId(1), false));
 }
+
+#[test]
+fn a_frame_that_would_be_a_bomb_is_padded_when_written_and_refused_when_not() {
+    let mut writer = start(tempfile::tempfile().unwrap());
+    writer.define(Definition::Warning("a".repeat(8 << 20)));
+    let file = writer.finish().unwrap();
+    assert!(file.metadata().unwrap().len() >= 32 << 10);
+    assert_eq!(Trace::from_file(file).unwrap().catalog().warnings[0].len(), 8 << 20);
+
+    let mut bytes = written(&history(10), 10);
+    let header = &mut bytes[12..][..size_of::<frame::Header>()];
+    header[28..32].copy_from_slice(&(1u32 << 30).to_le_bytes());
+    let crc = crc32fast::hash(&header[..36]);
+    header[36..].copy_from_slice(&crc.to_le_bytes());
+    assert!(!bytemuck::pod_read_unaligned::<frame::Header>(header).is_intact());
+    assert_eq!(open(&bytes).unwrap().integrity(), Integrity::Damaged(12));
+}
+
+#[test]
+fn too_many_heaps_are_refused() {
+    let heap = Definition::Heap(HeapInfo::new(ProcessId(0), 0, HeapKind::Driver, Layout::Exact));
+    let content = postcard::to_stdvec(&vec![heap; frame::MAX_DEFINITIONS]).unwrap();
+    let header = frame::Header { kind: frame::kind::DEFINITIONS, ..Default::default() };
+    let frame = header.frame(&[&content], &mut zstd::bulk::Compressor::default()).unwrap();
+    let refusal = open(&[&written(&[], 1)[..12], &frame.repeat(1000)].concat()).unwrap_err();
+    assert_eq!(refusal.to_string(), "it has more than 32768 heaps, which is the limit");
+}

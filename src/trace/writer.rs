@@ -4,13 +4,14 @@ use std::fs::File;
 use std::io::{self, Write};
 
 use super::columns::Encoder;
-use super::frame::{Entry, Header, MAGIC, MAX_EVENTS, PREAMBLE_SIZE, VERSION, kind};
+use super::frame::{
+    Entry, Header, MAGIC, MAX_DEFINITIONS, MAX_EVENTS, PREAMBLE_SIZE, VERSION, kind,
+};
 use super::modeller::Modeller;
 use super::{Result, Trace};
 use crate::event::{Definition, Event, Nanos, Sink};
 
 const COMPRESSION_LEVEL: i32 = 1;
-const MAX_DEFINITIONS: usize = 1 << 14;
 
 /// After a failed write it writes nothing more, so the file stays whole up to there, and
 /// [`Writer::flush`] and [`Writer::finish`] report the error.
