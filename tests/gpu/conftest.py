@@ -16,6 +16,9 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("GPUHEAP_TOP", ROOT / "dist/gpuheap-top"))
 WORK = Path(tempfile.gettempdir()) / f"gpuheap-top-tests-{os.getuid()}"
 WORK.mkdir(exist_ok=True)
+KEEP = os.environ.get("GPUHEAP_TOP_KEEP") and Path(os.environ["GPUHEAP_TOP_KEEP"])
+if KEEP:
+    KEEP.mkdir(parents=True, exist_ok=True)
 
 
 def pytest_configure(config):
@@ -85,10 +88,13 @@ class Gpu:
         """Records a command. With `keep`, the trace is copied to that name in $GPUHEAP_TOP_KEEP, if set."""
         trace = self.folder / f"{len(list(self.folder.glob('*.ghtrace')))}.ghtrace"
         process = self.run(BINARY, "record", "-o", trace, *options, "--", *command, **run_options)
-        if keep and (kept := os.environ.get("GPUHEAP_TOP_KEEP")) and trace.exists():
-            Path(kept).mkdir(parents=True, exist_ok=True)
-            shutil.copy(trace, Path(kept) / f"{keep}.ghtrace")
+        recording = self.recording(trace, process, keep)
         assert process.returncode == status, process.stdout + process.stderr
+        return recording
+
+    def recording(self, trace, process=None, keep=None):
+        if keep and KEEP and trace.exists():
+            shutil.copy(trace, KEEP / f"{keep}.ghtrace")
         return Recording(trace, process)
 
 

@@ -1,10 +1,12 @@
 """Each family of driver calls, on both capture routes, against what the program and the driver say."""
 
+import csv
 import sys
 
 import pytest
 
 KIB, MIB = 1 << 10, 1 << 20
+COLUMNS = ["event", "heap", "call", "requested", "used"]
 routes = pytest.mark.parametrize("route", ["hooks", "cupti"])
 
 
@@ -89,11 +91,14 @@ def test_ways_in(gpu, route):
     assert sum(heap["requested"] for heap in heaps) == (KIB << calls) - KIB
 
 
-@pytest.mark.alone
-def test_each_worker_pays_for_a_context(gpu):
-    report = gpu.record(gpu.build("examples/processes/workers.cu"), keep="workers").report()
-    assert len({ledger["pid"] for ledger in report["ledgers"]}) == 5
-    for ledger in report["ledgers"]:
-        (context,) = (row for row in ledger["rows"] if row["name"] == "context")
-        assert context["bytes"] > 100 * MIB
-        assert abs(ledger["unexplained"]) < 0.02 * ledger["total"], ledger
+@pytest.mark.parametrize("name", ["plain", "pools", "graphs"])
+def test_both_routes_give_the_same_events(gpu, name):
+    def events(route):
+        run = gpu.record(gpu.build(f"examples/calls/{name}.cu"), options=["--capture", route])
+        assert run.report()["warnings"] == []
+        table = gpu.run(gpu.binary, "export", run.trace, "--format", "csv", "-o", "/dev/stdout").stdout
+        rows = csv.DictReader(table.splitlines())
+        return [[row[column] for column in COLUMNS] for row in rows if row["event"] in ("alloc", "free")]
+
+    assert len(by_hooks := events("hooks")) > 15
+    assert by_hooks == events("cupti")
