@@ -2,15 +2,16 @@
 //! under a new id, and the recorder sees that it is the same.
 
 use std::hash::{Hash, Hasher};
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::table::{MAX_VALUE, Table, hash, hasher};
 use super::{Stack, autograd, modules, python};
 use crate::agent::per_process::generation;
 use crate::agent::session::Session;
-use crate::wire::Note;
+use crate::event::Nanos;
 use crate::wire::stacks::{RawFrame, StackNote};
+use crate::wire::{Note, now};
 
 static STACKS: Table<{ 1 << 16 }> = Table::new();
 static FRAMES: Table<{ 1 << 15 }> = Table::new();
@@ -51,11 +52,25 @@ pub fn stack(session: &Session, stack: &Stack) -> u32 {
     stack.walk(|frame| frame.hash(&mut hasher));
     hasher.write_u32(stack.caller());
     let hash = hasher.finish();
-    STACKS.get(hash).or_else(|| new_stack(session, stack, hash)).unwrap_or(0)
+    STACKS.get(hash).or_else(|| try_new_stack(session, stack, hash)).unwrap_or(0)
 }
 
+/// While the ring has no room, descriptions are not made over and over just to be dropped.
 #[cold]
 #[inline(never)]
+fn try_new_stack(session: &Session, stack: &Stack, hash: u64) -> Option<u32> {
+    const PAUSE: Nanos = 50_000_000;
+    static NEXT_TRY: AtomicU64 = AtomicU64::new(0);
+    if now() < NEXT_TRY.load(Relaxed) {
+        return None;
+    }
+    let id = new_stack(session, stack, hash);
+    if id.is_none() {
+        NEXT_TRY.store(now() + PAUSE, Relaxed);
+    }
+    id
+}
+
 fn new_stack(session: &Session, stack: &Stack, hash: u64) -> Option<u32> {
     // All are found before any is sent, since sending may wait.
     let mut found = Vec::new();

@@ -5,6 +5,7 @@
 //! stack, a thread's destructors and any number of threads.
 
 mod autograd;
+mod fork_gate;
 mod intern;
 mod memory;
 pub mod modules;

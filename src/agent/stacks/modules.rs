@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 use libc::{Elf64_Phdr, PT_LOAD, PT_NOTE, dl_phdr_info};
 
+use super::fork_gate::Pass;
 use crate::agent::guard::contained;
 use crate::agent::lookup;
 use crate::wire::stacks::ModuleFile;
@@ -58,6 +59,7 @@ pub fn find<T>(mut look: impl FnMut(Module) -> Option<T>) -> Option<T> {
         found = look(module);
         found.is_some()
     };
+    let _pass = Pass::take();
     // SAFETY: `visit` outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
     found

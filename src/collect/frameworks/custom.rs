@@ -1,6 +1,6 @@
 //! Allocators that describe themselves through NVTX. Slabs of one name on one device are one heap.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
@@ -17,8 +17,9 @@ const NO_SLAB: u64 = 0;
 pub struct Custom {
     /// By device and name.
     heaps: HashMap<(u32, String), HeapId>,
-    /// In the order of their registration, so an inner one comes after the one around it.
-    slabs: BTreeMap<u64, Slab>,
+    slabs: HashMap<u64, Slab>,
+    /// Each slab's start and id. Ids rise, so an inner slab comes after the one around it.
+    starts: BTreeSet<(u64, u64)>,
     /// By address, and then by slab: an inner allocator's first block starts where the outer's does.
     blocks: BTreeMap<(u64, u64), HeapId>,
 }
@@ -40,6 +41,7 @@ impl Custom {
     ) {
         let (heap, region) = (self.heap(name, turn), Region { start, size, ..Region::default() });
         self.slabs.insert(id, Slab { heap, region });
+        self.starts.insert((start, id));
         turn.event(time, Fact::RegionAdded { heap, region });
     }
 
@@ -51,20 +53,20 @@ impl Custom {
             turn.event(time, Fact::Released { heap, key });
         }
         if !keep && let Some(Slab { heap, region }) = self.slabs.remove(&id) {
+            self.starts.remove(&(start, id));
             turn.event(time, Fact::RegionRemoved { heap, start: region.start, size: region.size });
         }
     }
 
     pub fn alloc(&mut self, record: &Record, turn: &mut Turn) {
-        let holds = |slab: &Slab| (slab.region.start..slab.region.end()).contains(&record.address);
-        let slab = match record.owner {
-            NO_SLAB => self.slabs.iter().rfind(|(_, slab)| holds(slab)),
-            id => self.slabs.get_key_value(&id).filter(|(_, slab)| holds(slab)),
+        let holding = |id: u64| {
+            let Slab { heap, region } = self.slabs.get(&id)?;
+            (region.start..region.end()).contains(&record.address).then_some((id, *heap))
         };
-        let (id, heap) = match slab {
-            Some((&id, slab)) => (id, slab.heap),
-            None => (NO_SLAB, self.heap((record.result.into(), String::new()), turn)),
-        };
+        let below = self.starts.range(..=(record.address, u64::MAX));
+        let slab = holding(record.owner).or_else(|| below.rev().find_map(|&(_, id)| holding(id)));
+        let (id, heap) = slab
+            .unwrap_or_else(|| (NO_SLAB, self.heap((record.result.into(), String::new()), turn)));
         self.insert(id, heap, record, turn);
     }
 

@@ -107,3 +107,24 @@ impl Reader {
         Some(inlined.chain([frame(&symbol.name, symbol.code_info.as_deref())]).collect())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_gone_or_rebuilt_is_not_read() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, b"....build id").unwrap();
+        let loaded = |note: &[u8], path: &Path| {
+            let (path, notes) = (path.as_os_str().as_bytes().into(), vec![(4, note.into())]);
+            Address { module: Arc::new(ModuleFile { path, notes }), address: 0x10 }
+        };
+        assert!(Reader::open(&loaded(b"build id", file.path())).is_some());
+        assert!(Reader::open(&loaded(b"older id", file.path())).is_none());
+
+        let resolver = Resolver::start();
+        resolver.ask(loaded(b"", Path::new("/nowhere/libgone.so")));
+        assert_eq!(resolver.answers.recv().unwrap()[0].function, "libgone.so+0x10");
+    }
+}

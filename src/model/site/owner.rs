@@ -66,6 +66,11 @@ pub fn owner_in(catalog: &Catalog, heap: HeapId, stack: StackId) -> Option<Owner
         Some(HeapKind::Custom | HeapKind::Kernel) => {
             found.map(|owner| Owner { opaque_pool: false, ..owner })
         }
+        // These two use the driver's pool in place of their own.
+        Some(HeapKind::Pool) => found.map(|owner| {
+            let opaque_pool = owner.opaque_pool && !matches!(&*owner.name, "CuPy" | "XLA");
+            Owner { opaque_pool, ..owner }
+        }),
         _ => found,
     }
 }

@@ -61,6 +61,11 @@ fn a_forked_child_describes_its_stacks_again() {
 }
 
 #[test]
+fn no_child_is_forked_with_the_loader_locked() {
+    check("loader", 1);
+}
+
+#[test]
 fn libraries_that_took_turns_at_one_address_keep_their_names() {
     if !has_cpp() {
         return;

@@ -3,6 +3,7 @@
 #include <alloca.h>
 #include <dlfcn.h>
 #include <limits.h>
+#include <link.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
@@ -81,6 +82,27 @@ static void plugins(char **folders) {
     }
 }
 
+static void *churn(void *unused) {
+    // Each of these has the agent ask the loader.
+    for (void *self = dlopen(NULL, RTLD_NOW); !sink; self = dlopen(NULL, RTLD_NOW)) dlclose(self);
+    return NULL;
+}
+
+static int first_module(struct dl_phdr_info *info, size_t size, void *unused) { return 1; }
+
+static void forks_beside_the_loader(void) {
+    pthread_t thread;
+    leave();
+    pthread_create(&thread, NULL, churn, NULL);
+    for (int i = 0, status; i < 200; i++) {
+        if (!fork()) alarm(60), _exit(dl_iterate_phdr(first_module, NULL) - 1);
+        wait(&status);
+        CHECK(status);
+    }
+    sink = 1;
+    pthread_join(thread, NULL);
+}
+
 int main(int argc, char **argv) {
     context = use_device(0);
     if (!strcmp(argv[1], "frames")) with_alloca(argc * 100), recurse(3), recurse(1000);
@@ -88,6 +110,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "foreign")) foreign_stacks();
     if (!strcmp(argv[1], "misled")) misled();
     if (!strcmp(argv[1], "plugins")) plugins(argv + 2);
+    if (!strcmp(argv[1], "loader")) forks_beside_the_loader();
     if (!strcmp(argv[1], "fork")) {
         for (volatile int round = 0; round < 2; round++) {
             use_device(0);

@@ -2,8 +2,8 @@
 //! slab here, and its region a block.
 
 use std::ffi::c_void;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::message::Message;
 use super::{Callback, recording, tell};
@@ -76,7 +76,6 @@ impl Array {
     /// # Safety
     /// Each element must start with a `T`.
     unsafe fn elements<T>(&self) -> impl Iterator<Item = T> {
-        // A stride of zero is often left so for a single element.
         let (count, stride) = (if self.first.is_null() { 0 } else { self.count }, self.stride);
         // SAFETY: the caller says so.
         (0..count)
@@ -86,7 +85,11 @@ impl Array {
 
 /// `None` for memory that CUDA does not know, since allocators of host memory use NVTX too.
 fn device_of(session: &Session, address: u64) -> Option<u32> {
-    contexts::alive().first()?;
+    static HAS_DRIVER: AtomicBool = AtomicBool::new(false);
+    if !HAS_DRIVER.load(Relaxed) {
+        contexts::alive().first()?;
+        HAS_DRIVER.store(true, Relaxed);
+    }
     // SAFETY: the driver writes one ordinal.
     let owner = unsafe {
         query(|ordinal: *mut u32| {
@@ -127,8 +130,9 @@ unsafe extern "C" fn register_blocks(_domain: *const c_void, batch: Option<&Regi
     // SAFETY: the kind says what the elements are.
     let spans = || unsafe { batch.spans.elements::<Span>() };
     for (at, span) in spans().enumerate().filter(|_| !batch.handles.is_null()) {
+        let handle = if batch.slab == IGNORED { IGNORED } else { span.start };
         // SAFETY: there is room for a handle for each.
-        unsafe { batch.handles.add(at).write(span.start) };
+        unsafe { batch.handles.add(at).write(handle) };
     }
     if batch.slab == IGNORED {
         return;

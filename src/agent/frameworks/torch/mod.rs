@@ -17,7 +17,7 @@ use allocator::Allocator;
 use crate::agent::session::Session;
 use crate::agent::stacks::modules;
 
-/// Set once the library has been found; `None` if it is not recognised.
+/// Set once the library has been found or has allocated; `None` if it is not recognised.
 static ALLOCATOR: OnceLock<Option<Allocator>> = OnceLock::new();
 /// The allocator has been seen at work.
 static STARTED: AtomicBool = AtomicBool::new(false);
@@ -59,9 +59,10 @@ fn allocator() -> Option<&'static Allocator> {
 /// # Safety
 /// The allocator must have been set up.
 unsafe fn start(session: &Session) -> bool {
-    if !STARTED.swap(true, Relaxed) {
+    let allocator = allocator().or_else(|| ALLOCATOR.get_or_init(|| None).as_ref());
+    if !STARTED.load(Relaxed) && !STARTED.swap(true, Relaxed) {
         settings::announce(session);
-        match allocator() {
+        match allocator {
             Some(allocator) => {
                 // SAFETY: the caller says so.
                 unsafe { allocator.attach(events::track) };
@@ -76,5 +77,5 @@ unsafe fn start(session: &Session) -> bool {
             ),
         }
     }
-    ALLOCATOR.get().is_some_and(Option::is_some)
+    allocator.is_some()
 }
