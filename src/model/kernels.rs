@@ -110,11 +110,13 @@ fn merge_launches(sum: &mut Launches, more: &Launches) {
         (std::cmp::min_by_key(span.0, more.0, &key), std::cmp::max_by_key(span.1, more.1, &key))
     }
     let volume = |dims: &[u32; 3]| dims.iter().map(|&dim| u128::from(dim)).product::<u128>();
-    let refused = sum.refused.saturating_add(more.refused);
-    if sum.count == 0 {
+    let (count, refused) =
+        (sum.count.saturating_add(more.count), sum.refused.saturating_add(more.refused));
+    // Counts and shapes reach the recorder apart, so an event may bring only one of the two.
+    let has_shapes = |launches: &Launches| volume(&launches.block.1) > 0;
+    if !has_shapes(sum) {
         *sum = more.clone();
-    } else if more.count > 0 {
-        sum.count = sum.count.saturating_add(more.count);
+    } else if has_shapes(more) {
         sum.grid = widen(sum.grid, more.grid, volume);
         sum.block = widen(sum.block, more.block, volume);
         sum.dynamic_shared = widen(sum.dynamic_shared, more.dynamic_shared, |&bytes| bytes);
@@ -122,5 +124,5 @@ fn merge_launches(sum: &mut Launches, more: &Launches) {
         let both = sum.occupancy.into_iter().chain(more.occupancy);
         sum.occupancy = both.min_by_key(|occupancy: &Occupancy| occupancy.warps);
     }
-    sum.refused = refused;
+    (sum.count, sum.refused) = (count, refused);
 }

@@ -23,6 +23,7 @@ mod survey;
 mod tests;
 mod timeline;
 
+pub use arena::{ArenaAdvice, ArenaDemand, FirstNull, footprint as arena_footprint};
 pub use block::Block;
 pub use bucket_cache::{BucketCache, BucketCaches, CacheConfig, CacheFigures};
 pub use buckets::BucketUse;

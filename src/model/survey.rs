@@ -53,10 +53,10 @@ impl Heap {
         }
 
         let largest = survey.holes.iter().map(|hole| hole.size).max().unwrap_or(0);
-        let figures = &mut survey.figures;
+        let mut figures = survey.figures;
         match (&self.contents.space, figures.free()) {
             (Space::Arena(arena), Some(free)) => {
-                let stranded = arena.stranded(survey.holes.iter()).min(free);
+                let stranded = arena.stranded(&survey, free);
                 // The arena's edges are unseen, so what lies outside its blocks is taken as one run.
                 let outside =
                     survey.holes.iter().fold(free, |rest, hole| rest.saturating_sub(hole.size));
@@ -70,7 +70,7 @@ impl Heap {
             }
             _ => {}
         }
-        survey
+        Survey { figures, ..survey }
     }
 }
 
