@@ -1,10 +1,71 @@
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 
+use super::{output, progress, say};
+use crate::event::Nanos;
+use crate::export::{Format, Source};
+use crate::report::At;
+use crate::{import, units};
+
+/// Write a trace in another tool's format, or merge, convert or cut traces
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Traces, PyTorch snapshots or RMM logs to read as one
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[arg(long, value_enum)]
+    format: Format,
+    /// The file to write
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// Start at this time, such as 1.5s, with what is live then
+    #[arg(long, value_name = "TIME", value_parser = units::parse_duration)]
+    from: Option<Nanos>,
+    /// Stop at this time
+    #[arg(long, value_name = "TIME", value_parser = units::parse_duration)]
+    to: Option<Nanos>,
+    /// For pprof, the moment of the bytes in use: peak, end, oom or a time [default: the first OOM, else the peak]
+    #[arg(long)]
+    at: Option<At>,
+    /// Overwrite OUT even if it is a trace
+    #[arg(long)]
+    force: bool,
+}
 
-pub fn run(_: Args) -> Result<ExitCode> {
-    bail!("export is not built yet")
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (from, to) = (args.from.unwrap_or(0), args.to.unwrap_or(Nanos::MAX));
+    ensure!(from <= to, "--from is after --to");
+    ensure!(
+        args.at.is_none() || args.format == Format::Pprof,
+        "--at is for pprof; the other formats take --from and --to"
+    );
+    let mut notes = Vec::new();
+    output::create(&args.output, &args.files, args.force, |file| {
+        let mut trace = progress::during("reading", || import::open_verified(&args.files))?;
+        notes.extend(
+            trace.integrity().warning().into_iter().chain(trace.catalog().warnings.clone()),
+        );
+        let end = trace.end();
+        ensure!(
+            from <= end.time,
+            "--from is after the trace's end, at {}",
+            units::duration(end.time)
+        );
+        if from > 0 || to < end.time {
+            trace = progress::counted("cutting", end.events, |reached| {
+                Source { trace: &trace, reached }.between(from, to)
+            })?;
+        }
+        if let lost @ 1.. = trace.summary()?.lost {
+            notes.push(format!("{} calls were not recorded", units::count(lost)));
+        }
+        notes.extend(progress::counted("exporting", trace.end().events, |reached| {
+            Source { trace: &trace, reached }.export(args.format, args.at, file)
+        })?);
+        Ok(())
+    })?;
+    notes.iter().for_each(|note| say(note));
+    Ok(ExitCode::SUCCESS)
 }

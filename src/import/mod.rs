@@ -4,6 +4,8 @@ mod input;
 pub(crate) mod pickle;
 mod rmm;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 
 use std::cmp::Reverse;
 use std::fs::File;

@@ -86,7 +86,11 @@ impl FromStr for Config {
 
     fn from_str(text: &str) -> Result<Self, String> {
         // The line that a search prints can be given back as it is.
-        let text = text.split_once("_ALLOC_CONF=").map_or(text, |(_, value)| value).trim();
+        let text = text
+            .split_once("_ALLOC_CONF=")
+            .map_or(text, |(_, value)| value)
+            .trim()
+            .trim_matches('\'');
         let size = |text| if text == "max" { Ok(u64::MAX) } else { units::parse_bytes(text) };
         Ok(match text.split_once(':').map_or((text, None), |(name, value)| (name, Some(value))) {
             ("default" | "", None) => Self::Torch(TorchConfig::DEFAULT),

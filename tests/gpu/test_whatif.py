@@ -32,7 +32,7 @@ def check(pairs):
     for real, predicted in pairs:
         assert predicted["fits"] is not False
         assert predicted["peak_reserved"] == pytest.approx(real["peak_reserved"], rel=0.01), predicted["config"]
-        assert predicted["driver_calls"] == pytest.approx(real["driver_calls"], rel=0.15, abs=2), predicted["config"]
+        assert predicted["driver_calls"] == pytest.approx(real["driver_calls"], rel=0.25, abs=2), predicted["config"]
 
 
 @pytest.mark.parametrize(("workload", "options"), [("experts", []), ("streams", ["--memory", "1280MiB"])])

@@ -12,6 +12,8 @@ pub enum Column {
 
 const NAMES: [&str; 6] = ["thread", "time", "action", "pointer", "size", "stream"];
 
+const NEEDED: [Column; 3] = [Column::Action, Column::Pointer, Column::Size];
+
 pub struct Header {
     /// The bytes and the lines before it, such as a title's.
     pub offset: u64,
@@ -32,14 +34,21 @@ impl Header {
                 let names = cells.map(|cell| cell.trim_matches(|c: char| !c.is_alphanumeric()));
                 let places = NAMES.map(|name| names.clone().position(|cell| cell == name));
                 let header = Self { offset, lines_before, delimiter, terminator, places };
-                let needed = [Column::Action, Column::Pointer, Column::Size];
-                if needed.iter().all(|&column| header.place(column).is_some()) {
+                if places.iter().flatten().count() >= NEEDED.len() {
                     return Some(header);
                 }
             }
             offset += line.len() as u64;
         }
         None
+    }
+
+    /// The name of a column that it lacks, and that a log is of no use without.
+    pub fn missing(&self) -> Option<&str> {
+        NEEDED
+            .into_iter()
+            .find(|&column| self.place(column).is_none())
+            .map(|column| NAMES[column as usize])
     }
 
     pub fn place(&self, column: Column) -> Option<usize> {

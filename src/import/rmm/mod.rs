@@ -22,6 +22,8 @@ use header::Column;
 pub use header::Header;
 
 const MAX_ROW: u64 = 1 << 20;
+/// No longer cell is valid, and a message quotes no more.
+const MAX_CELL: usize = 80;
 const DAY: Nanos = 24 * 3600 * SECOND;
 /// About what the importer and the model keep for each pointer.
 const BYTES_PER_POINTER: usize = 128;
@@ -61,6 +63,9 @@ pub fn import(
     name: &str,
     out: &mut Registrar<impl Sink>,
 ) -> Result<()> {
+    if let Some(column) = header.missing() {
+        bail!("line {}: an RMM log needs a `{column}` column", header.lines_before + 1);
+    }
     let process = out.process(ProcessInfo { name: name.into(), ..ProcessInfo::default() });
     let ordinal =
         name.rsplit('.').find_map(|part| part.strip_prefix("dev")?.parse().ok()).unwrap_or(0);
@@ -103,6 +108,9 @@ pub fn import(
         starts_midway: log.flaws.contains_key(&Flaw::UnknownFree),
         incomplete: log.flaws.contains_key(&Flaw::CutShort),
     }));
+    if log.span.is_none() && log.flaws.is_empty() {
+        out.warn("the log has a header and no rows");
+    }
     for (flaw, (line, count)) in log.flaws {
         let more =
             if count > 1 { format!(" and {} more", units::count(count - 1)) } else { "".into() };
@@ -176,7 +184,8 @@ impl<'a> Log<'a> {
         let header = self.header;
         let cell = |column| {
             let bytes = header.place(column).and_then(|place| row.get(place)).unwrap_or_default();
-            str::from_utf8(bytes).unwrap_or("\u{fffd}").trim()
+            let text = str::from_utf8(bytes).unwrap_or("\u{fffd}").trim();
+            &text[..text.floor_char_boundary(MAX_CELL)]
         };
         let action = cell(Column::Action);
         let is = |name: &str| action.eq_ignore_ascii_case(name);

@@ -1,0 +1,150 @@
+//! A PyTorch memory snapshot. It has room for one allocator on each device of one process.
+
+mod history;
+mod pickler;
+mod segments;
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use anyhow::{Result, ensure};
+use foldhash::HashMap;
+
+use super::{Source, names};
+use crate::event::{Catalog, Fact, HeapId, HeapKind, Layout, Mark, MarkKind, ProcessId};
+use crate::import::pickle::opcodes::*;
+use crate::whatif::TorchConfig;
+use history::History;
+use pickler::{Data, Shared, string};
+
+const MAX_DEVICES: usize = 1024;
+
+/// Where each heap goes.
+struct Plan {
+    devices: HashMap<HeapId, usize>,
+    /// Indexed by the snapshot's device.
+    processes: Vec<Option<ProcessId>>,
+    notes: Vec<String>,
+}
+
+impl Plan {
+    /// A device shows its PyTorch heap, or else all its heaps whose blocks are segments of their own.
+    fn new(catalog: &Catalog) -> Result<Self> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for (id, heap) in (0..).map(HeapId).zip(&catalog.heaps) {
+            groups.entry((heap.process, heap.device)).or_default().push((id, heap));
+        }
+        let is_one_process =
+            groups.keys().all(|key| Some(key.0) == groups.keys().next().map(|first| first.0));
+        let mut plan =
+            Self { devices: HashMap::default(), processes: Vec::new(), notes: Vec::new() };
+        for ((process, ordinal), heaps) in groups {
+            let device = if is_one_process { ordinal as usize } else { plan.processes.len() };
+            ensure!(device < MAX_DEVICES, "a snapshot has room for {MAX_DEVICES} devices at most");
+            plan.processes.resize(device, None);
+            plan.processes.push(Some(process));
+            if !is_one_process {
+                let name = names::process(catalog, process);
+                plan.notes
+                    .push(format!("device {device} of the snapshot is device {ordinal} of {name}"));
+            }
+            let pools = heaps.iter().filter(|(_, heap)| heap.layout == Layout::Regions);
+            let pool =
+                pools.min_by_key(|(_, heap)| heap.kind != HeapKind::Torch).map(|(id, _)| *id);
+            for (id, heap) in &heaps {
+                let is_shown = pool.map_or(
+                    !matches!(heap.kind, HeapKind::Vmm | HeapKind::Pinned | HeapKind::Custom),
+                    |pool| pool == *id,
+                );
+                if is_shown {
+                    plan.devices.insert(*id, device);
+                } else if is_one_process {
+                    plan.notes.push(format!(
+                        "a snapshot has no place for the {}",
+                        names::heap(catalog, *id)
+                    ));
+                }
+            }
+        }
+        Ok(plan)
+    }
+}
+
+pub fn write(source: Source, out: &mut impl Write) -> Result<Vec<String>> {
+    let catalog = &**source.trace.catalog();
+    let (plan, recording, mut shared) =
+        (Plan::new(catalog)?, &catalog.recording, Shared::new(catalog));
+    let mut histories: Vec<_> =
+        plan.processes.iter().map(|_| History::new(recording.starts_midway)).collect();
+    let (mut annotations, mut open) = (Vec::new(), HashMap::default());
+    let last = source.each_step(|step, model| {
+        // Zero would stand for no clock.
+        let micros = recording.started.unwrap_or(1000).saturating_add(step.event.time) / 1000;
+        let (time, action) = (recording.timed.then_some(micros), &step.event.action);
+        if let Some(heap) = action.heap().and_then(|id| model.heap(id))
+            && let Some(&device) = plan.devices.get(&heap.id)
+        {
+            histories[device].follow(step, heap, time, &mut shared)?;
+        }
+        let (stage, name, process) = match action.fact() {
+            Some(Fact::Teardown { process } | Fact::Ended { process }) => {
+                let own = histories
+                    .iter_mut()
+                    .zip(&plan.processes)
+                    .filter(|(_, p)| **p == Some(*process));
+                own.for_each(|(history, _)| history.tear_down());
+                return Ok(());
+            }
+            Some(Fact::Marked(Mark { process, kind: MarkKind::Begin(id), name, .. })) => {
+                open.insert((*process, *id), name.clone());
+                ("START", Some(name.clone()), process)
+            }
+            Some(Fact::Marked(Mark { process, kind: MarkKind::End(id), .. })) => {
+                ("END", open.remove(&(*process, *id)), process)
+            }
+            _ => return Ok(()),
+        };
+        if let Some(name) = name
+            && let Some(device) = plan.processes.iter().position(|p| *p == Some(*process))
+        {
+            shared.pickler(&mut annotations).append(&[
+                ("stage", Data::Text(stage)),
+                ("name", Data::Text(&name)),
+                ("device", Data::Number(device as u64)),
+                ("time_us", time.into()),
+            ]);
+        }
+        Ok(())
+    })?;
+
+    let (mut segments, mut settings) = (Vec::new(), Vec::new());
+    for heap in last.before_teardown().heaps() {
+        if let Some(&device) = plan.devices.get(&heap.id) {
+            segments::write(heap, device as u64, &mut segments, &mut shared);
+        }
+    }
+    let mut processes = plan.processes.iter().flatten();
+    let setting = processes.find_map(|&process| catalog.setting(process, TorchConfig::VARIABLE));
+    shared
+        .pickler(&mut settings)
+        .dict(&[(TorchConfig::VARIABLE, setting.map_or(Data::Unknown, Data::Text))]);
+
+    out.write_all(&[PROTO, 4, EMPTY_DICT, MARK])?;
+    for (key, items) in
+        [("shared", &shared.bytes), ("segments", &segments), ("external_annotations", &annotations)]
+    {
+        out.write_all(&[string(key), vec![EMPTY_LIST]].concat())?;
+        out.write_all(items)?;
+    }
+    out.write_all(
+        &[string("allocator_settings"), settings, string("device_traces"), vec![EMPTY_LIST]]
+            .concat(),
+    )?;
+    for history in histories {
+        out.write_all(&[EMPTY_LIST])?;
+        history.copy_to(out)?;
+        out.write_all(&[APPEND])?;
+    }
+    out.write_all(&[SETITEMS, STOP])?;
+    Ok(plan.notes)
+}
