@@ -22,7 +22,7 @@ import pyte
 from PIL import Image, ImageDraw, ImageFont
 
 HERE = Path(__file__).resolve().parent
-CELL_WIDTH, CELL_HEIGHT, FONT_SIZE, MARGIN = 10, 21, 16.6, 14
+CELL_WIDTH, CELL_HEIGHT, FONT_SIZE, MARGIN = 12, 25, 20, 16
 DARK, LIGHT = ("#d8dee9", "#14171f"), ("#1c1f26", "#ffffff")
 # A font leaves gaps between lines, so blocks are painted: (left, top, right, bottom) in eighths of a cell.
 BLOCKS = {
@@ -30,7 +30,10 @@ BLOCKS = {
     **{glyph: (0, 0, size, 8) for size, glyph in enumerate("▏▎▍▌▋▊▉", 1)},
     "▀": (0, 0, 8, 4),
     "▐": (4, 0, 8, 8),
+    "┃": (3, 0, 5, 8),
 }
+# The same for lines: from the middle of the cell to its left, right, upper and lower edge.
+LINES = {"─": "lr", "│": "ud", "╭": "rd", "╮": "ld", "╰": "ru", "╯": "lu", "├": "udr", "╵": "u"}
 
 
 @dataclass
@@ -90,8 +93,16 @@ def paint(screen: pyte.Screen, colours: tuple[str, str]) -> Image.Image:
                 sides = zip(BLOCKS[cell.data], (CELL_WIDTH, CELL_HEIGHT) * 2, strict=True)
                 left, top, right, bottom = [round(eighths * whole / 8) for eighths, whole in sides]
                 pen.rectangle((x + left, y + top, x + right - 1, y + bottom - 1), ink)
-            elif cell.data == "│":
-                pen.line((x + CELL_WIDTH // 2 - 1, y, x + CELL_WIDTH // 2 - 1, y + CELL_HEIGHT - 1), ink)
+            elif cell.data in LINES:
+                middle = (x + CELL_WIDTH // 2, y + CELL_HEIGHT // 2)
+                ends = {
+                    "l": (x, middle[1]),
+                    "r": (x + CELL_WIDTH - 1, middle[1]),
+                    "u": (middle[0], y),
+                    "d": (middle[0], y + CELL_HEIGHT - 1),
+                }
+                for end in LINES[cell.data]:
+                    pen.line((middle, ends[end]), ink)
             else:
                 pen.text((x, y), cell.data, ink, fonts[cell.bold])
     return image

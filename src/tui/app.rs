@@ -107,11 +107,8 @@ impl App {
 
     /// Unknown only until the summary is.
     pub fn target(&self) -> Option<Target> {
-        self.state.place.at.or_else(|| {
-            let whole = self.history().filter(|history| history.end == self.trace.end());
-            let moment = whole.map(|history| Target::Position(history.default_moment.events));
-            if self.live { Some(Target::End) } else { moment }
-        })
+        let default = || Some(Target::Position(self.history()?.default_moment.events));
+        self.state.place.at.or(self.live.then_some(Target::End)).or_else(default)
     }
 
     /// The time cursor. It moves at once, and the figures follow.

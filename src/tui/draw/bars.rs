@@ -58,13 +58,14 @@ impl Ui<'_> {
 
     /// A bar for a table's cell, which leaves a gap to the rows above and below.
     pub fn meter(&self, parts: &[(u64, Paint)], total: u64, width: u16) -> Line<'static> {
-        let cells = stack(parts, total, width).map(|split| {
-            let keeps = split.eighths >= 4 || split.second.paint == Paint::Nothing;
-            match if keeps || split.first.paint == Paint::Used { split.first } else { split.second }
-            {
-                ink if ink.paint == Paint::Nothing => " ".into(),
-                ink if self.app.theme.monochrome => self.app.theme.swatch(ink.paint),
-                ink => "▆".fg(theme::colour(ink)),
+        let cells = stack(parts, total, width).enumerate().map(|(index, split)| {
+            let (sliver, ends) = (split.eighths < 4, split.second.paint == Paint::Nothing);
+            let ink = if sliver && index > 0 { split.second } else { split.first };
+            match ink.paint {
+                Paint::Nothing => " ".into(),
+                _ if sliver && ends => "▏".fg(theme::colour(ink)),
+                paint if self.app.theme.monochrome => self.app.theme.swatch(paint),
+                _ => "▆".fg(theme::colour(ink)),
             }
         });
         cells.collect()

@@ -40,9 +40,14 @@ pub fn bytes(figure: Option<u64>, inferred: bool) -> Span<'static> {
     }
 }
 
-/// A count that does not draw the eye when it is zero.
+/// In seven columns at most. A zero does not draw the eye.
 pub fn count(count: u64) -> Span<'static> {
-    if count == 0 { "0".fg(theme::DIM) } else { units::count(count).into() }
+    match count {
+        0 => "0".fg(theme::DIM),
+        1..1_000_000 => units::count(count).into(),
+        1_000_000..10_000_000_000 => format!("{:.1}M", count as f64 / 1e6).into(),
+        _ => format!("{:.1}G", count as f64 / 1e9).into(),
+    }
 }
 
 /// A moment, to as many places as tell it from one that is `resolution` away.

@@ -18,12 +18,12 @@ use crate::units;
 
 const COLUMNS: [Column; 11] = [
     Column::figure("size", 9),
-    Column::text("occupancy", 9, 120),
+    Column::text("of peak", 7, 60),
     Column::figure("blocks", 7),
     Column::figure("used", 9),
     Column::figure("peak", 8),
     Column::figure("waste", 8).spare(1),
-    Column::figure("allocs", 10).spare(4),
+    Column::figure("allocs", 7).spare(4),
     Column::figure("rate", 6).spare(3),
     Column::figure("lifetime", 8).spare(2),
     Column::figure("failed", 7).spare(5),
@@ -33,21 +33,13 @@ const COLUMNS: [Column; 11] = [
 pub fn draw(ui: &mut Ui, area: Rect) {
     let (app, filter) = (ui.app, &ui.app.state.filter);
     let cache = app.work.cache.answer_if(|query| Some(query.heap) == app.heap());
-    let chart = Constraint::Length(if area.height >= 32 { area.height / 4 } else { 0 });
     let bottom = Constraint::Length(if area.width >= 150 { 4 } else { 5 });
-    let [chart, list, bottom] = Layout::vertical([chart, Constraint::Fill(1), bottom]).areas(area);
+    let [main, bottom] = Layout::vertical([Constraint::Fill(1), bottom]).areas(area);
     bucket_cache(ui, bottom, cache);
-    let slabs = app
-        .scene()
-        .filter(|scene| scene.heap.in_slabs > 0)
-        .map(|_| ui.key(Paint::Opaque, "inside not visible"));
-    let legend =
-        [Some(ui.key(Paint::Used, "now")), slabs, Some(ui.key(Paint::Free, "at its peak"))];
-    let legend = flow(legend.into_iter().flatten(), u16::MAX).remove(0);
-    let inside = ui.panel(list, "Buckets", legend);
     let (Some(scene), Some(history), Some(info)) =
         (app.scene(), app.heap_history(), app.heap_info())
     else {
+        let inside = ui.panel(main, "Buckets", "");
         return ui.explain(inside, WAITING);
     };
     let live = scene.matching.as_ref().unwrap_or(&scene.buckets);
@@ -60,12 +52,19 @@ pub fn draw(ui: &mut Ui, area: Rect) {
     };
     let rows: Vec<_> = (0..history.buckets.len().min(buckets::COUNT)).filter(shown).collect();
     let selected = rows.get(app.state.row(0)).or(rows.last()).copied();
+    let spare = main.height.saturating_sub(rows.len() as u16 + 3).min(main.height / 2);
+    let chart = Some(spare.max(main.height / 3)).filter(|&height| height >= 6).unwrap_or(0);
+    let [chart, list] =
+        Layout::vertical([Constraint::Length(chart), Constraint::Fill(1)]).areas(main);
     spectrum(ui, chart, scene, history, selected);
+    let slabs = (scene.heap.in_slabs > 0).then(|| ui.key(Paint::Opaque, "inside not visible"));
+    let legend =
+        [Some(ui.key(Paint::Used, "now")), slabs, Some(ui.key(Paint::Free, "at its peak"))];
+    let inside = ui.panel(list, "Buckets", flow(legend.into_iter().flatten(), u16::MAX).remove(0));
     let Some(selected) = selected else {
         return ui.explain(inside, &why_empty(app, "This heap has had no block."));
     };
 
-    let top = rows.iter().map(|&index| history.buckets[index].peak_used).max().unwrap_or(0);
     let since = app.history().map_or(0, |all| all.first_use);
     let seconds = scene.moment.time.saturating_sub(since) as f64 / 1e9;
     let (timed, inferred) = (app.catalog().recording.timed, scene.heap.figures.inferred);
@@ -77,7 +76,11 @@ pub fn draw(ui: &mut Ui, area: Rect) {
         let cached = cache.and_then(|cache| cache.idle_blocks[index]);
         vec![
             names::bucket(index).into(),
-            ui.meter(&occupancy(now, scene.slabs[index], whole.peak_used), top, widths[1]),
+            ui.meter(
+                &occupancy(now, scene.slabs[index], whole.peak_used),
+                whole.peak_used,
+                widths[1],
+            ),
             names::count(now.live_blocks).into(),
             names::bytes(Some(now.used.saturating_sub(scene.slabs[index])), inferred).into(),
             units::bytes(whole.peak_used).into(),
@@ -139,10 +142,7 @@ fn spectrum(
     for (index, (now, whole)) in live.iter().zip(&history.buckets).enumerate() {
         let (x, width) = (edge(index), edge(index + 1) - edge(index));
         let gap = u16::from(usize::from(plot.width) >= 2 * buckets::COUNT);
-        let mut parts = occupancy(now, scene.slabs[index], whole.peak_used);
-        if Some(index) == selected {
-            parts[0].1 = Paint::Selected;
-        }
+        let parts = occupancy(now, scene.slabs[index], whole.peak_used);
         if whole.peak_used > 0 {
             ui.column(
                 Rect { x, width: (width - gap).max(1), ..plot }.intersection(plot),
@@ -155,8 +155,13 @@ fn spectrum(
         {
             let label = Line::from(format!("╵{}", units::bytes(size)).fg(theme::DIM));
             free_from = x + label.width() as u16 + 1;
-            ui.line(Rect { x, width: label.width() as u16, ..labels }.intersection(labels), label);
+            if free_from <= labels.right() + 1 {
+                ui.line(Rect { x, width: label.width() as u16, ..labels }, label);
+            }
         }
+    }
+    if let Some(x) = selected.map(edge).filter(|_| !area.is_empty()) {
+        ui.line(Rect::new(x, labels.bottom(), 1, 1), "▲".fg(theme::ACCENT));
     }
 }
 

@@ -15,6 +15,8 @@ use crate::tui::state::{Place, Screen, Target};
 use crate::tui::work::paint::Paint;
 use crate::units;
 
+pub const NOTHING_FOUND: &str = "No failure, leak, fragmentation, stall or churn was found.";
+
 /// Those that pass the filter, the gravest first.
 pub fn listed(app: &App) -> Vec<&Finding> {
     let all = app.history().and_then(|history| history.findings.as_deref()).unwrap_or_default();
@@ -37,7 +39,7 @@ pub fn what_if_heap(app: &App) -> Option<HeapId> {
     selected(app).map(|finding| finding.heap).or(app.heap())
 }
 
-fn evidence(finding: &Finding) -> Place {
+pub fn evidence(finding: &Finding) -> Place {
     let screen = match finding.kind {
         Kind::Oom | Kind::Pinned | Kind::KernelHeap => Screen::Map,
         Kind::Leak => Screen::Sites,
@@ -61,10 +63,7 @@ pub fn list(ui: &mut Ui, area: Rect) {
         return ui.explain(inside, "The trace is being analysed…");
     }
     if findings.is_empty() {
-        return ui.explain(
-            inside,
-            &why_empty(app, "No failure, leak, pinned memory, stall or churn was found."),
-        );
+        return ui.explain(inside, &why_empty(app, NOTHING_FOUND));
     }
     let (selected, _) = ui.table(inside, &COLUMNS, findings.len(), Choice::Pane(0), |_, row, _| {
         let (finding, (word, colour)) = (findings[row], verdict::headline(findings[row]));

@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 
 use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::style::{Color, Stylize};
+use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::Line;
 
 use super::call_tree::name;
@@ -17,9 +17,9 @@ use crate::units;
 fn colour(frame: Option<&Frame>) -> Color {
     let Some(frame) = frame else { return Color::Indexed(248) };
     let shades = match frame.language {
-        Language::Python => [75, 111, 74, 117, 110],
-        Language::Native => [215, 179, 216, 180, 222],
-        Language::Device => [114, 108, 150, 115, 151],
+        Language::Python => [75, 80, 147, 117, 115],
+        Language::Native => [215, 209, 221, 180, 217],
+        Language::Device => [114, 108, 150, 149, 151],
     };
     let hash = foldhash::quality::FixedState::default().hash_one(&frame.function);
     Color::Indexed(shades[(hash % shades.len() as u64) as usize])
@@ -51,7 +51,9 @@ pub fn draw(ui: &mut Ui, area: Rect, tree: &Tree) {
     }
     let (first, deepest) =
         (nodes[root].depth, shown.iter().map(|&index| nodes[index].depth).max().unwrap_or(0));
-    let lines = u32::from(graph.height);
+    // Where there is room, each node gets a second line for its figure.
+    let thickness = if 2 * (deepest + 1 - first) <= graph.height.into() { 2 } else { 1 };
+    let lines = u32::from(graph.height / thickness);
     let top = nodes[cursor]
         .depth
         .saturating_sub(lines / 4)
@@ -64,19 +66,25 @@ pub fn draw(ui: &mut Ui, area: Rect, tree: &Tree) {
         let (node, cells) = (&nodes[index], edges(index));
         let place = Rect::new(
             graph.x + cells.start,
-            graph.y + (node.depth - top) as u16,
+            graph.y + (node.depth - top) as u16 * thickness,
             cells.len() as u16,
-            1,
+            thickness,
         );
         let frame = node.frame.and_then(|frame| app.catalog().frames.get(frame.index()));
-        let label =
-            if place.width > 3 { name(app.catalog(), node).to_string() } else { String::new() };
-        let line = table::fit(Line::from(format!("▏{label}")), place.width);
-        let line = match index == cursor {
-            true => line.style(app.theme.selected()),
-            false => line.fg(theme::ON_PAINT).bg(colour(frame)),
+        let style = match index == cursor {
+            true => app.theme.selected(),
+            false if app.theme.monochrome => Style::new(),
+            false => Style::new().fg(theme::ON_PAINT).bg(colour(frame)),
         };
-        ui.line(place, if app.theme.monochrome { line.underlined() } else { line });
+        let (label, figure) = (name(app.catalog(), node).to_string(), weight(tree, node.bytes));
+        let fits = [place.width > 4, figure.len() < place.width.into()];
+        let texts = [label, figure].into_iter().zip(fits);
+        ui.lines(
+            place,
+            texts.map(|(text, fits)| {
+                Line::styled(format!("▏{}", if fits { &text } else { "" }), style)
+            }),
+        );
         ui.hit(place, Hit::Flame(tree.keys[index]));
     }
     let (node, share) = (&nodes[cursor], nodes[cursor].bytes as f64 / nodes[0].bytes as f64);

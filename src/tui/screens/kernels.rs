@@ -67,8 +67,8 @@ pub fn draw(ui: &mut Ui, area: Rect) {
     let columns = [
         Column::text("kernel", 14, 120),
         Column::figure("launches", 9).sorted(order == KernelOrder::Launches),
-        Column::figure("mallocs", 9).sorted(order == KernelOrder::HeapCalls),
-        Column::figure("frees", 9).spare(4),
+        Column::figure("mallocs", 8).sorted(order == KernelOrder::HeapCalls),
+        Column::figure("frees", 8).spare(4),
         Column::figure("failed", 7).spare(1),
         Column::figure("requested", 9).spare(5),
         Column::figure("shared", 8).sorted(order == KernelOrder::Shared),

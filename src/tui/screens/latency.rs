@@ -78,11 +78,11 @@ pub fn draw(ui: &mut Ui, area: Rect) {
         groups.iter().flat_map(|(_, spread)| [spread.bins.first(), spread.bins.last()]).flatten();
     let (least, most) =
         places.fold((f64::MAX, 0.0f64), |(least, most), bin| (least.min(bin.0), most.max(bin.0)));
-    let decades = least.floor()..most.floor() + 1.0;
+    let decades = (least - 0.2).max(0.0)..most + 0.2;
     let columns = [
         Column::text(app.state.grouping.title(), 14, 30),
         Column::text("spread", 10, 200).spare(2),
-        Column::figure("calls", 10),
+        Column::figure("calls", 7),
         Column::figure("p50", 7),
         Column::figure("p99", 7),
         Column::figure("p99.9", 7).spare(1),
@@ -102,7 +102,7 @@ pub fn draw(ui: &mut Ui, area: Rect) {
                 ui.app.theme.cell(split, Grows::Up)
             });
             let mut cells =
-                vec![name.clone().into(), heights.collect(), units::count(spread.count).into()];
+                vec![name.clone().into(), heights.collect(), names::count(spread.count).into()];
             cells.extend(
                 spread
                     .marks
@@ -162,14 +162,21 @@ fn histogram(ui: &mut Ui, area: Rect, (name, spread): &(String, &Spread), decade
         };
         let place = Rect { x: label.0, width: name.len() as u16 + 2, ..flags }.intersection(flags);
         if !taken.iter().any(|other| other.intersects(place)) {
-            ui.line(place, label.1.fg(theme::DIM));
+            ui.line(place, label.1.fg(theme::colour(PAINTS[index.min(2)])));
             taken.push(place);
         }
     }
-    for decade in decades.start as u32..decades.end as u32 {
-        let x = plot.x + column_of(decade.into(), decades, plot.width);
-        let label = format!("╵{}", units::duration(10u64.saturating_pow(decade))).fg(theme::DIM);
-        ui.line(Rect { x, width: 9, ..labels }.intersection(labels), label);
+    let fine = f64::from(plot.width) / (decades.end - decades.start) >= 28.0;
+    let ticks =
+        (0..19).flat_map(|decade| [1, 2, 5].map(|factor| (factor, factor * 10u64.pow(decade))));
+    for (_, time) in ticks
+        .filter(|&(factor, time)| (fine || factor == 1) && decades.contains(&Spread::place(time)))
+    {
+        let x = plot.x + column_of(Spread::place(time), decades, plot.width);
+        let label = format!("╵{}", units::duration(time)).fg(theme::DIM);
+        if x + label.width() as u16 <= labels.right() {
+            ui.line(Rect { x, width: label.width() as u16, ..labels }, label);
+        }
     }
     let border = Rect { y: area.bottom().saturating_sub(1), height: 1, ..inside };
     ui.line(border, Line::from(" both axes are logarithmic ".fg(theme::DIM)).right_aligned());

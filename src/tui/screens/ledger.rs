@@ -28,7 +28,7 @@ pub fn bands(heap: &HeapNow) -> [(u64, Paint); 6] {
 }
 
 /// The heaps' bytes by state, and then what lies outside any heap.
-pub fn parts(scene: &Scene, catalog: &Catalog) -> Vec<(u64, Paint, String)> {
+fn parts(scene: &Scene, catalog: &Catalog) -> Vec<(u64, Paint, String)> {
     let mut parts: Vec<_> = bands(&scene.heap)
         .into_iter()
         .zip(BANDS)
@@ -51,10 +51,14 @@ pub fn parts(scene: &Scene, catalog: &Catalog) -> Vec<(u64, Paint, String)> {
     parts.push((
         scene.ledger.unexplained.unwrap_or(0).max(0) as u64,
         Paint::Unknown,
-        "unexplained".into(),
+        unexplained(&scene.ledger).into(),
     ));
     parts.retain(|part| part.0 > 0);
     parts
+}
+
+fn unexplained(ledger: &Ledger) -> &'static str {
+    if ledger.per_device { "unexplained on the card" } else { "unexplained" }
 }
 
 fn legend(ui: &Ui, scene: &Scene, width: u16) -> Vec<Line<'static>> {
@@ -67,7 +71,9 @@ fn legend(ui: &Ui, scene: &Scene, width: u16) -> Vec<Line<'static>> {
     });
     let excess = scene.ledger.unexplained.filter(|&bytes| bytes < 0);
     flow(
-        entries.chain(excess.map(|bytes| names::fact("unexplained", units::signed_bytes(bytes)))),
+        entries.chain(
+            excess.map(|bytes| names::fact(unexplained(&scene.ledger), units::signed_bytes(bytes))),
+        ),
         width,
     )
 }
@@ -82,7 +88,12 @@ fn note(ledger: &Ledger) -> Vec<Span<'static>> {
     if let Some(others) = ledger.other_processes.filter(|&bytes| bytes > 0) {
         note.extend(names::fact("other processes", format!("{}  ", units::bytes(others))));
     }
-    note.extend(names::fact("card", names::bytes(ledger.capacity, false)));
+    note.extend(match ledger.capacity {
+        None if ledger.unexplained.is_none() => {
+            vec!["the driver's total is unknown".fg(theme::DIM)]
+        }
+        capacity => names::fact("card", names::bytes(capacity, false)),
+    });
     note
 }
 

@@ -9,6 +9,7 @@ use crate::event::Action as Happened;
 use crate::tui::draw::table::{Choice, Column};
 use crate::tui::draw::{Action, Hit, Ui, events, names, theme};
 use crate::tui::state::{Place, Screen};
+use crate::tui::work::AnyJob;
 use crate::units;
 
 const COLUMNS: [Column; 8] = [
@@ -35,6 +36,9 @@ pub fn draw(ui: &mut Ui, area: Rect) {
         .log
         .answer_if(|query| Some(query.process) == process && query.filter == app.state.filter);
     let Some(entries) = entries else { return ui.explain(inside, WAITING) };
+    if entries.is_empty() && app.work.log.status().is_some() {
+        return ui.explain(inside, WAITING);
+    }
     if entries.is_empty() {
         return ui.explain(inside, &why_empty(app, "This process has no events yet."));
     }

@@ -1,13 +1,13 @@
 //! Screen 1: is memory healthy, and if not, why.
 
-use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::layout::{Constraint, Layout, Margin, Rect};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
 use super::{WAITING, findings, ledger, verdict};
 use crate::tui::draw::table::{Choice, Column};
 use crate::tui::draw::timeline::{self, Axis};
-use crate::tui::draw::{Hit, Ui, flow, names, theme};
+use crate::tui::draw::{Action, Hit, Ui, flow, names, theme};
 use crate::tui::work::paint::Paint;
 use crate::tui::work::scene::HeapNow;
 use crate::units;
@@ -16,9 +16,16 @@ const LABELS: u16 = 9;
 
 pub fn draw(ui: &mut Ui, area: Rect) {
     let (app, tall, wide) = (ui.app, area.height >= 32, area.width >= 150);
-    let lines = verdict::lines(app, area.width.saturating_sub(2), if tall { 5 } else { 3 });
     let heaps = app.scene().map_or(1, |scene| scene.siblings.len()).min(6) as u16 + 3;
-    let listed = findings::listed(app).len().clamp(1, if tall { 6 } else { 2 }) as u16 + 2;
+    let found = findings::listed(app);
+    // Where room is short, the verdict says all there is to say about one finding or none.
+    let listed = match found.len() as u16 {
+        0 | 1 if !tall && app.state.filter.is_empty() => 0,
+        count => count.clamp(1, if tall { 6 } else { 2 }) + 2,
+    };
+    let lines =
+        verdict::lines(app, area.width.saturating_sub(2), if tall || listed == 0 { 5 } else { 3 });
+    ui.drawn.enter = found.first().map(|finding| Action::Jump(findings::evidence(finding)));
     let below = match (wide, tall) {
         (true, _) => [heaps.max(listed), 0],
         (false, true) => [heaps, listed],
@@ -32,7 +39,7 @@ pub fn draw(ui: &mut Ui, area: Rect) {
         Constraint::Length(below[1]),
     ])
     .areas(area);
-    ui.lines(top.inner(ratatui::layout::Margin::new(1, tall.into())), lines);
+    ui.lines(top.inner(Margin::new(1, tall.into())), lines);
     ledger::draw(ui, memory, tall);
     over_time(ui, chart);
     let [first, second] = if wide {
@@ -105,18 +112,7 @@ fn over_time(ui: &mut Ui, area: Rect) {
             top,
         );
     }
-    let every = usize::from(if scale.height >= 12 {
-        scale.height.div_ceil(4)
-    } else {
-        scale.height.div_ceil(2)
-    });
-    for (index, row) in (0..).zip(scale.rows()).step_by(every.max(1)) {
-        let bytes = top as f64 * f64::from(scale.height - index) / f64::from(scale.height);
-        ui.line(
-            row,
-            Line::from(format!("{}▔", units::bytes(bytes as u64)).fg(theme::DIM)).right_aligned(),
-        );
-    }
+    size_labels(ui, scale, top);
     ui.time_cursor(&axis);
     ui.time_ranges(&axis, ranges, heap);
     ui.time_labels(&axis, labels.y);
@@ -126,6 +122,23 @@ fn over_time(ui: &mut Ui, area: Rect) {
         ui.line(
             Rect { y: area.bottom().saturating_sub(1), height: 1, ..inside },
             legend.right_aligned(),
+        );
+    }
+}
+
+/// The top, and round sizes below it, each with a tick at the nearest half of a line.
+fn size_labels(ui: &mut Ui, area: Rect, top: u64) {
+    let lines = f64::from(area.height);
+    let step =
+        (top / u64::from(area.height / 3 + 1).min(5)).checked_next_power_of_two().unwrap_or(top);
+    let depth = |bytes: u64| (1.0 - bytes as f64 / top.max(1) as f64) * lines;
+    let round = (1..=top / step).map(|index| index * step).filter(|&bytes| depth(bytes) >= 1.5);
+    for bytes in round.chain([top]) {
+        let Some(row) = area.rows().nth(depth(bytes) as usize) else { continue };
+        let tick = ["▔", "─", "▁"][(depth(bytes).fract() * 3.0) as usize];
+        ui.line(
+            row,
+            Line::from(format!("{}{tick}", units::bytes(bytes)).fg(theme::DIM)).right_aligned(),
         );
     }
 }
@@ -140,7 +153,7 @@ fn heap_table(ui: &mut Ui, area: Rect) {
         Column::figure("reserved", 9),
         Column::figure("frag.", 7).spare(1),
         Column::figure("largest hole", 12).spare(4),
-        Column::figure("blocks", 9).spare(5),
+        Column::figure("blocks", 7).spare(5),
     ];
     let (app, inside) =
         (ui.app, ui.panel(area, "Heaps", "frag. = stranded / reserved".fg(theme::DIM)));

@@ -103,7 +103,7 @@ fn table(ui: &mut Ui, area: Rect, rows: &[Row], has_totals: bool) -> StackId {
         Column::figure("blocks", 7).spare(5),
         figure("peak", 8, Weight::Peak, 1),
         figure("growth", 9, Weight::Growth, if app.state.mark.is_some() { 1 } else { 6 }),
-        figure("calls", 10, Weight::Calls, 2),
+        figure("calls", 7, Weight::Calls, 2),
     ];
     let ends = [rows.first(), rows.last()].into_iter().flatten();
     let top = ends.map(|row| row.weight(weight).unsigned_abs()).max().unwrap_or(0);
@@ -132,7 +132,7 @@ fn table(ui: &mut Ui, area: Rect, rows: &[Row], has_totals: bool) -> StackId {
                 total(units::bytes(row.peak)),
                 if growth == 0 { "0".fg(theme::DIM) } else { units::signed_bytes(growth).into() }
                     .into(),
-                total(units::count(row.calls)),
+                total(names::count(row.calls).content.into()),
             ]
         });
     ui.drawn.enter = rows[selected].site.clone().map(Action::ShowBlocks);

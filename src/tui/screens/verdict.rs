@@ -3,6 +3,7 @@
 use ratatui::style::{Color, Stylize};
 use ratatui::text::Line;
 
+use super::findings::NOTHING_FOUND;
 use crate::findings::{Finding, Kind, plural};
 use crate::tui::app::App;
 use crate::tui::draw::{names, theme, wrap};
@@ -36,12 +37,15 @@ pub fn lines(app: &App, width: u16, most: usize) -> Vec<Line<'static>> {
     let ((word, colour), reason, remedy) = match (findings, now) {
         (Some([first, ..]), _) => (headline(first), first.message.clone(), &*first.remedy),
         (_, Some((true, state))) => (("▲ FRAGMENTED".into(), theme::WARN), state, ""),
-        (Some([]), Some((_, state))) if whole => (("✔ HEALTHY".into(), theme::GOOD), state, ""),
+        (Some([]), Some((_, state))) if whole => {
+            (("✔ HEALTHY".into(), theme::GOOD), format!("{state} {NOTHING_FOUND}"), "")
+        }
         (Some([]), Some((_, state))) => (("? INCOMPLETE".into(), theme::WARN), state, ""),
         (_, now) => (("… ANALYSING".into(), theme::DIM), now.unwrap_or_default().1, ""),
     };
     let badge = app.theme.badge(&word, colour);
-    let mut lines = wrap(badge.into(), &reason, width, most - usize::from(!remedy.is_empty()));
+    let kept = if remedy.is_empty() { 0 } else { most / 2 };
+    let mut lines = wrap(badge.into(), &reason, width, most - kept);
     if !remedy.is_empty() {
         let room = most - lines.len();
         lines.extend(wrap("→".fg(theme::GOOD).bold().into(), remedy, width, room));

@@ -60,16 +60,17 @@ impl<T: Task> Link<'_, T> {
         (self.send)(Report::Answer(self.query.clone(), answer));
     }
 
-    /// Fails once the answer is no longer wanted.
-    pub fn progress(&self, done: u64, of: u64) -> Result<()> {
+    /// Fails once the answer is no longer wanted. True a few times a second, when the view is told.
+    pub fn progress(&self, done: u64, of: u64) -> Result<bool> {
         if self.wanted_from.load(Ordering::Relaxed) > self.serial {
             return Err(Interrupted.into());
         }
-        if self.last_progress.get().elapsed() > PATIENCE {
+        let due = self.last_progress.get().elapsed() > PATIENCE;
+        if due {
             self.last_progress.set(Instant::now());
             (self.send)(Report::Progress(done as f64 / of.max(1) as f64));
         }
-        Ok(())
+        Ok(due)
     }
 
     /// [`Cursor::advance`] with progress, which an interruption leaves at a valid place.

@@ -56,7 +56,9 @@ impl Task for Pager {
     fn run(&mut self, trace: &Trace, query: &Query, link: &Link<Self>) -> Result<()> {
         let (at, end) = (query.position.min(trace.end().events), trace.end().events);
         let subject = Some((query.process, query.filter.clone()));
-        if self.subject != subject || at < self.covered.start || at > self.covered.end + STRIDE {
+        // What a long search has found is worth reading on for.
+        let reach = STRIDE.max(self.covered.end - self.covered.start);
+        if self.subject != subject || at < self.covered.start || at > self.covered.end + reach {
             let start = at.saturating_sub(2 * SIDE as u64);
             (self.subject, self.covered, self.entries) = (subject, start..start, VecDeque::new());
         }
@@ -67,7 +69,9 @@ impl Task for Pager {
             |entries: &VecDeque<Entry>| entries.partition_point(|entry| entry.position <= at);
 
         while self.covered.end < end && self.entries.len() - behind(&self.entries) < SIDE {
-            link.progress(self.covered.end.saturating_sub(at), end - at)?;
+            if link.progress(self.covered.end.saturating_sub(at), end - at)? {
+                link.answer(self.around(at));
+            }
             let more = self.covered.end..end.min(self.covered.end + KEPT as u64);
             let (found, _) = sieve.read(&mut self.cursor, trace, more.clone())?;
             self.entries.extend(found);
@@ -79,7 +83,9 @@ impl Task for Pager {
         }
         let mut reach = KEPT as u64;
         while self.covered.start > 0 && behind(&self.entries) < SIDE {
-            link.progress(at.saturating_sub(self.covered.start), at)?;
+            if link.progress(at.saturating_sub(self.covered.start), at)? {
+                link.answer(self.around(at));
+            }
             let more = self.covered.start.saturating_sub(reach)..self.covered.start;
             let (mut found, start) = sieve.read(&mut self.cursor, trace, more)?;
             found.append(&mut self.entries);
@@ -91,9 +97,20 @@ impl Task for Pager {
             self.covered.end = last.position;
             self.entries.truncate(middle + 2 * KEPT + 1);
         }
-        let near = self.entries.iter().take(middle + SIDE).skip(middle.saturating_sub(SIDE));
-        link.answer(near.cloned().collect());
+        link.answer(self.around(at));
         Ok(())
+    }
+
+    /// A cursor that keeps moving, as when live, must not keep it from ever answering.
+    fn interrupts(new: &Query, old: &Query) -> bool {
+        (new.process, &new.filter) != (old.process, &old.filter)
+    }
+}
+
+impl Pager {
+    fn around(&self, at: u64) -> Vec<Entry> {
+        let middle = self.entries.partition_point(|entry| entry.position <= at);
+        self.entries.iter().take(middle + SIDE).skip(middle.saturating_sub(SIDE)).cloned().collect()
     }
 }
 

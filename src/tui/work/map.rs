@@ -208,7 +208,9 @@ impl Canvas<'_> {
                 next = blocks.partition_point(|block| block.key <= visible.start).saturating_sub(1);
             }
             let mut at = stretch.start;
-            let gap = Gap { region: atlas.region(stretch), layout: subject.heap.info.layout };
+            let row = offset / self.grid.cell_bytes / self.grid.width;
+            let (region, layout) = (atlas.region(stretch), subject.heap.info.layout);
+            let gap = Gap { region, layout, shaded: row % 2 == 1 };
             while let Some(block) = blocks.get(next).filter(|block| block.key < visible.end) {
                 if block.end() > at {
                     self.gap(&gap, at..block.key, &visible, shift);
@@ -259,7 +261,7 @@ impl Canvas<'_> {
             (idle.clone(), idle_paint),
             (idle.end..range.end, rest),
         ] {
-            self.piece(false, paint.into(), part, range.start, visible, shift);
+            self.piece(false, Ink { paint, shaded: gap.shaded }, part, range.start, visible, shift);
         }
     }
 
@@ -290,4 +292,6 @@ impl Canvas<'_> {
 struct Gap<'a> {
     region: Option<&'a Region>,
     layout: Layout,
+    /// Tells a region from those above and below it.
+    shaded: bool,
 }

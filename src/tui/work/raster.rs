@@ -21,7 +21,10 @@ impl Grid {
         let total = stretches.iter().fold(0u64, |sum, one| sum.saturating_add(one.end - one.start));
         let mut grid = Self { width, cell_bytes: 1, offsets: Vec::new(), rows: 0 };
         let mut cell_bytes = total.div_ceil(width * height).max(1);
-        while grid.lay_out(stretches, cell_bytes) > height && cell_bytes < total {
+        // A slightly coarser scale is worth it if no stretch then breaks across rows.
+        let widest = stretches.iter().map(|one| (one.end - one.start).div_ceil(width)).max();
+        cell_bytes = widest.filter(|widest| widest / 2 < cell_bytes).unwrap_or(0).max(cell_bytes);
+        while grid.lay_out(stretches, cell_bytes) > height && cell_bytes < u64::MAX {
             let excess =
                 (cell_bytes as f64 * (grid.rows as f64 / height as f64 - 1.0) / 4.0) as u64;
             cell_bytes = cell_bytes.saturating_add(excess.max(cell_bytes / 50).max(1));
@@ -44,8 +47,7 @@ impl Grid {
                 if at % row != 0 {
                     at = at.saturating_add(cell);
                 }
-                // One that is long anyway may break, unless it is the sort that fills a row alone.
-                if (at % row).saturating_add(size) > row && (size <= row || size / 4 > row) {
+                if (at % row).saturating_add(size) > row {
                     at = align(at, row);
                 }
             }
