@@ -9,7 +9,7 @@ use ratatui::text::Line;
 use super::call_tree::name;
 use super::sites::weight;
 use crate::event::{Frame, Language};
-use crate::tui::draw::{Action, Hit, Ui, table, theme};
+use crate::tui::draw::{Action, Hit, Ui, theme};
 use crate::tui::work::sites::Tree;
 use crate::units;
 

@@ -32,8 +32,6 @@ pub struct Query {
 }
 
 pub struct History {
-    /// The last event that it covers.
-    pub end: Moment,
     /// When the first block came.
     pub first_use: Nanos,
     pub peak: Moment,
@@ -192,7 +190,6 @@ impl Historian {
         });
         let heap = query.heap.or_else(|| chief_heap(summary, catalog));
         History {
-            end: summary.end,
             first_use: first_uses.min().unwrap_or(0),
             peak: summary.peak,
             default_moment: summary.default_moment(),
