@@ -129,22 +129,31 @@ impl App {
         }
     }
 
-    /// From just before the first block, since making a context takes long and shows nothing.
-    pub fn whole_time(&self) -> Range<Nanos> {
+    /// The time in which blocks came and went, with margins: a program's start and exit take long,
+    /// and show nothing.
+    pub fn busy_time(&self) -> Range<Nanos> {
         let end = self.trace.end().time.max(1);
-        let first = self.history().map_or(0, |history| history.first_use).min(end - 1);
-        first.saturating_sub((end - first) / 50)..end
+        let (first, last) =
+            self.history().map_or((0, end), |history| (history.first_use, history.last_use));
+        let (first, last) = (
+            first.min(end - 1),
+            if self.live { end } else { last.clamp(first.min(end - 1) + 1, end) },
+        );
+        let length = last - first;
+        first.saturating_sub(length / 50 + 1)..last.saturating_add(length / 8).min(end)
     }
 
     /// The part of the time axis that is shown, which always has the cursor in it.
     pub fn window(&self) -> Range<Nanos> {
-        let (whole, now) = (self.whole_time(), self.now());
-        let Some(window) = &self.state.window else { return whole.start.min(now)..whole.end };
+        let (busy, now) = (self.busy_time(), self.now());
+        let Some(window) = &self.state.window else {
+            return busy.start.min(now)..busy.end.max(now);
+        };
         let length = window.end - window.start;
         let start = match self.target() {
             Some(Target::End) => now.saturating_sub(length),
             _ if (window.start..=window.end).contains(&now) => window.start,
-            _ => now.saturating_sub(length / 2).min(whole.end.saturating_sub(length)),
+            _ => now.saturating_sub(length / 2).min(self.trace.end().time.saturating_sub(length)),
         };
         start..start.saturating_add(length)
     }

@@ -89,17 +89,22 @@ pub fn origin(catalog: &Catalog, call: &Call) -> Span<'static> {
     }
 }
 
+/// Its line and function, or else its function and library.
 pub fn frame(frame: &Frame) -> Line<'static> {
+    let function = short_name(site::qualified_name(&frame.function));
     let library = frame.library.as_deref().and_then(|path| path.rsplit('/').next());
-    match (frame.line.and(frame.file.as_ref()), library) {
-        (Some(_), _) => {
-            vec![site::label(frame).into(), format!(" {}", frame.function).fg(theme::DIM)].into()
-        }
-        (None, Some(library)) => {
-            vec![frame.function.clone().into(), format!(" {library}").fg(theme::DIM)].into()
-        }
-        (None, None) => frame.function.clone().into(),
-    }
+    let (first, second) = match (&frame.file, frame.line) {
+        (Some(_), Some(1..)) => (site::label(frame), Some(function)),
+        _ => (function.into(), library.filter(|&library| !function.starts_with(library))),
+    };
+    vec![first.into(), second.map(|second| format!(" {second}")).unwrap_or_default().fg(theme::DIM)]
+        .into()
+}
+
+/// A C++ name from its class on, since namespaces would fill a narrow column alone.
+fn short_name(name: &str) -> &str {
+    let plain = &name[..name.find('<').unwrap_or(name.len())];
+    plain.rmatch_indices("::").nth(1).map_or(name, |(at, _)| &name[at + 2..])
 }
 
 /// Innermost first, in at most `lines` lines, of which the blamed frame is always one.

@@ -81,17 +81,18 @@ pub fn height(level: &Level) -> u64 {
 impl Ui<'_> {
     /// The whole trace in one line, with the cursor, the window and the failures.
     pub fn time_strip(&mut self, area: Rect) {
-        let (app, whole) = (self.app, self.app.whole_time());
-        let axis = Axis { window: whole.start.min(app.now())..whole.end, area };
+        let (app, busy, window) = (self.app, self.app.busy_time(), self.app.window());
+        let axis = Axis { window: busy.start.min(window.start)..busy.end.max(window.end), area };
         let levels = app.heap_history().map(|heap| axis.levels(&heap.timeline)).unwrap_or_default();
         let top = levels.iter().map(|level| level.used).max().unwrap_or(0);
-        let (window, now) = (app.window(), app.now());
+        let now = app.now();
         for (column, (cell, level)) in (0..).zip(area.columns().zip(levels)) {
             let shown = axis.time(column + 1) >= window.start && axis.time(column) <= now;
             let paint = if shown || app.theme.monochrome { Paint::Used } else { Paint::Free };
             self.column(cell, &[(level.used.max(1), paint)], top.max(8) / 7 * 8);
         }
-        for (moment, _) in app.history().iter().flat_map(|history| &history.failures) {
+        let failures = app.history().into_iter().flat_map(|history| &history.failures);
+        for (moment, _) in failures.filter(|(_, failure)| Some(failure.heap) == app.heap()) {
             self.stamp(&axis, moment.time, area.y, "✖".fg(theme::BAD));
         }
         self.stamp(&axis, now, area.y, "┃".fg(Color::Reset).bold());
@@ -143,10 +144,14 @@ impl Ui<'_> {
         let (app, Some(history)) = (self.app, self.app.history()) else { return Vec::new() };
         let stalls =
             heap.outliers.iter().filter(|slow| findings::is_stall(&slow.call, slow.requested));
+        let found = history.findings.iter().flat_map(|all| all.iter());
+        let found = found
+            .filter(|finding| finding.kind == findings::Kind::Stall && finding.heap == heap.id);
+        let stalls = stalls.map(|slow| slow.moment).chain(found.map(|finding| finding.moment));
         let failures = history.failures.iter().filter(|(_, failure)| failure.heap == heap.id);
         let kinds: [(Span, &str, Vec<Nanos>); 5] = [
             ("▾".fg(theme::DIM), "peak", vec![history.peak.time]),
-            ("◆".fg(theme::WARN), "stall", stalls.map(|slow| slow.moment.time).collect()),
+            ("◆".fg(theme::WARN), "stall", stalls.map(|moment| moment.time).collect()),
             ("?".fg(theme::BAD), "lost calls", history.gaps.iter().map(|gap| gap.0.time).collect()),
             ("✖".fg(theme::BAD), "failure", failures.map(|(moment, _)| moment.time).collect()),
             ("M".fg(theme::ACCENT), "mark", app.state.mark.iter().map(|mark| mark.time).collect()),
@@ -177,8 +182,13 @@ impl Ui<'_> {
             let colour =
                 theme::colour(Ink { paint: Paint::Category(Paint::CATEGORIES), shaded: *shaded });
             let edge = if self.app.theme.monochrome { "|" } else { "" };
-            let name = if cells.width > 2 { &range.name[..] } else { "" };
-            let label = Line::from(format!("{edge}{name}")).fg(theme::ON_PAINT).bg(colour);
+            let name = if cells.width > 2 { &range.name[..] } else { " " };
+            let label = Line::from(format!(
+                "{edge}{}",
+                if cells.width > 1 || edge.is_empty() { name } else { "" }
+            ))
+            .fg(theme::ON_PAINT)
+            .bg(colour);
             self.line(cells, table::fit(label, cells.width));
         }
     }

@@ -95,7 +95,7 @@ pub const KEYS: &[(&str, &[Binding])] = table! {
         "seek; move in a map, tree"
         PageUp => Command::PageUp, PageDown => Command::PageDown; "a page up, down"
         Char('+') => Command::ZoomIn, Char('=') => Command::ZoomIn, Char('-') => Command::ZoomOut,
-        Char('0') => Command::ZoomReset; "zoom in, out, to all"
+        Char('0') => Command::ZoomReset; "zoom in, out, reset"
         Enter => Command::Enter; "go to what is selected"
         Char('v') => Command::NextView; "another view of it"
         Char('c') => Command::NextColouring; "colour the map by…"

@@ -1,7 +1,7 @@
 //! Moves of the time cursor and its window.
 
 use crate::tui::app::App;
-use crate::tui::state::{Place, Target};
+use crate::tui::state::Target;
 
 /// A seek key moves by this part of the window.
 const SEEK_STEPS: u64 = 100;
@@ -17,7 +17,7 @@ impl App {
             }
             _ if at_end && self.is_growing() => self.state.seek(Target::End),
             _ => {
-                let from = if at_end { self.whole_time().start } else { self.now() };
+                let from = if at_end { self.busy_time().start } else { self.now() };
                 (self.state.place.at, self.state.playing) = (Some(Target::Time(from)), true);
             }
         }
@@ -43,7 +43,7 @@ impl App {
     }
 
     pub(super) fn rewind(&mut self) {
-        self.state.seek(match self.whole_time().start {
+        self.state.seek(match self.busy_time().start {
             0 => Target::Position(0),
             start => Target::Time(start),
         });
@@ -71,20 +71,21 @@ impl App {
         if self.catalog().heap(failure.heap).is_some() {
             self.select_heap(failure.heap);
         }
-        self.state.place = Place { at: Some(Target::Position(moment.events)), ..self.state.place };
-        (self.state.playing, self.state.stepped) = (false, true);
+        self.state.seek(Target::Position(moment.events));
+        self.state.stepped = true;
     }
 
     /// Halves or doubles the window, and keeps the cursor where it is on the screen.
     pub(super) fn zoom_time(&mut self, closer: bool) {
-        let (window, whole, now) = (self.window(), self.whole_time(), self.now());
+        let (window, end, now) = (self.window(), self.trace.end().time.max(1), self.now());
         let (length, before) = (window.end - window.start, now.saturating_sub(window.start));
         let (length, before) = match closer {
             true if length / 2 < SHORTEST_WINDOW => return,
             true => (length / 2, before / 2),
-            false => (length.saturating_mul(2), before.saturating_mul(2)),
+            false => (length.saturating_mul(2).min(end), before.saturating_mul(2)),
         };
-        let start = now.saturating_sub(before).min(whole.end.saturating_sub(length));
-        self.state.window = (length < whole.end - whole.start).then(|| start..start + length);
+        let start = now.saturating_sub(before).min(end.saturating_sub(length));
+        // A window that takes in all of a growing trace goes on doing so.
+        self.state.window = (length < end || !self.is_growing()).then(|| start..start + length);
     }
 }

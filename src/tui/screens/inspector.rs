@@ -4,12 +4,13 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
-use crate::event::{Certainty, Region};
+use crate::event::{self, Certainty, Region};
 use crate::findings::{plural, stream_name};
 use crate::model::Block;
 use crate::tui::app::App;
 use crate::tui::draw::names::fact;
 use crate::tui::draw::{Ui, flow, names, theme};
+use crate::tui::work::atlas::HoleClass;
 use crate::tui::work::map::{Cursor, Over};
 use crate::tui::work::paint::Paint;
 use crate::units;
@@ -117,7 +118,7 @@ pub fn holes(ui: &mut Ui, area: Rect) {
         "Holes",
         fact("largest", names::bytes(figures.largest_hole, figures.inferred)),
     );
-    let any = |class: &(u64, u64)| class.0 > 0;
+    let any = |class: &HoleClass| class.count > 0;
     let (Some(first), Some(last)) =
         (map.holes.iter().position(any), map.holes.iter().rposition(any))
     else {
@@ -130,29 +131,23 @@ pub fn holes(ui: &mut Ui, area: Rect) {
     let footer = Constraint::Length(u16::from(inside.height >= 6));
     let [list, footer] = Layout::vertical([Constraint::Fill(1), footer]).areas(inside);
     let step = (last + 1 - first).div_ceil(list.height.max(1).into());
-    let classes =
-        map.holes[first..=last].chunks(step).zip((first..).step_by(step)).map(|(class, power)| {
-            let (count, bytes) = class
-                .iter()
-                .fold((0u64, 0u64), |sum, one| (sum.0 + one.0, sum.1.saturating_add(one.1)));
-            (1u64 << power, count, bytes)
-        });
-    let classes: Vec<_> = classes.collect();
-    let most = classes.iter().map(|class| class.2).max().unwrap_or(0);
-    let digits = classes.iter().map(|class| units::count(class.1).len()).max().unwrap_or(0);
-    let lines = classes.iter().map(|&(least, count, bytes)| {
-        let mut line =
-            Line::from(format!("{:>8} ", format!("≥{}", units::bytes(least))).fg(theme::DIM));
-        line.extend(ui.meter(
-            &[(bytes, Paint::Stranded)],
-            most,
-            list.width.saturating_sub(11 + digits as u16),
-        ));
-        line.push_span(if count > 0 {
-            format!(" ×{}", units::count(count))
-        } else {
-            String::new()
-        });
+    let classes = map.holes[first..=last].chunks(step);
+    let classes: Vec<_> =
+        classes.map(|some| some.iter().fold(HoleClass::default(), HoleClass::and)).collect();
+    let most = classes.iter().map(|class| class.bytes).max().unwrap_or(0);
+    let digits = classes.iter().map(|class| units::count(class.count).len()).max().unwrap_or(0);
+    let is_arena = ui.app.heap_info().is_some_and(|heap| heap.layout == event::Layout::Arena);
+    let lines = classes.iter().zip((first..).step_by(step)).map(|(class, power)| {
+        let least = format!("≥{}", units::bytes(1 << power));
+        let parts = match is_arena {
+            true => [(class.bytes, Paint::Free), (0, Paint::Nothing)],
+            false => {
+                [(class.stranded, Paint::Stranded), (class.bytes - class.stranded, Paint::Idle)]
+            }
+        };
+        let mut line = Line::from(vec![format!("{least:>8} ").fg(theme::DIM)]);
+        line.extend(ui.meter(&parts, most, list.width.saturating_sub(11 + digits as u16)));
+        line.extend((class.count > 0).then(|| format!(" ×{}", units::count(class.count))));
         line
     });
     ui.lines(list, lines.collect::<Vec<_>>());

@@ -66,7 +66,14 @@ pub fn draw(ui: &mut Ui, area: Rect) {
             Grouping::Kernel => "No kernel has called malloc, free, new or delete.".into(),
             _ if heap.counts.total() == 0 => "This heap has had no call.".into(),
             _ if heap.latencies.by_call.is_empty() => {
-                "This heap's source does not tell how long a call took.".into()
+                format!(
+                    "This heap's source does not tell how long a call took.{}",
+                    if app.catalog().heaps.len() > 1 {
+                        " Tab goes to the next heap; the driver's are timed."
+                    } else {
+                        ""
+                    }
+                )
             }
             _ => why_empty(app, ""),
         };

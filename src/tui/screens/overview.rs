@@ -113,6 +113,9 @@ fn over_time(ui: &mut Ui, area: Rect) {
         );
     }
     size_labels(ui, scale, top);
+    if top == 0 {
+        ui.explain(plot, "This heap held nothing during this time. Tab goes to the next.");
+    }
     ui.time_cursor(&axis);
     ui.time_ranges(&axis, ranges, heap);
     ui.time_labels(&axis, labels.y);

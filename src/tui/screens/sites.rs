@@ -6,6 +6,7 @@ use ratatui::text::Line;
 
 use super::{WAITING, call_tree, flame, why_empty};
 use crate::event::StackId;
+use crate::model::site;
 use crate::tui::app::App;
 use crate::tui::draw::table::{Choice, Column};
 use crate::tui::draw::{Action, Ui, names, theme};
@@ -113,8 +114,8 @@ fn table(ui: &mut Ui, area: Rect, rows: &[Row], has_totals: bool) -> StackId {
             let (row, growth) = (&rows[index], rows[index].weight(Weight::Growth));
             let mut name =
                 Line::from(row.site.clone().map_or("no stack".fg(theme::DIM), Into::into));
-            let function =
-                row.function.as_ref().filter(|&function| Some(function) != row.site.as_ref());
+            let function = row.function.as_deref().map(site::qualified_name);
+            let function = function.filter(|&function| Some(function) != row.site.as_deref());
             name.extend(row.opaque_pool.then(|| " inside not visible".fg(theme::WARN)));
             name.extend(function.map(|function| format!(" {function}").fg(theme::DIM)));
             let paint = match row.weight(weight) {

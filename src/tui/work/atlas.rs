@@ -26,10 +26,29 @@ pub struct Chart {
     pub pinned: Vec<u64>,
     /// Where the map's cursor starts: the block that pins most, or else the largest.
     pub focus: Option<u64>,
-    /// `(count, bytes)` of the holes whose size has this logarithm, rounded down.
-    pub holes: [(u64, u64); 64],
+    pub holes: HoleSizes,
     /// The memory that heaps inside this one hold.
     pub nested: Vec<(Range<u64>, HeapId)>,
+}
+
+/// By the logarithm of their size, rounded down.
+pub type HoleSizes = [HoleClass; u64::BITS as usize];
+
+#[derive(Clone, Copy, Default)]
+pub struct HoleClass {
+    pub count: u64,
+    pub bytes: u64,
+    pub stranded: u64,
+}
+
+impl HoleClass {
+    pub fn and(self, other: &Self) -> Self {
+        Self {
+            count: self.count + other.count,
+            bytes: self.bytes.saturating_add(other.bytes),
+            stranded: self.stranded.saturating_add(other.stranded),
+        }
+    }
 }
 
 pub struct Stretch {
@@ -94,10 +113,10 @@ impl Atlas {
 
 impl Chart {
     fn new(atlas: &Atlas, model: &Model, heap: &Heap) -> Self {
-        let (pinned, mut holes) = (atlas.survey.pinned(), [(0u64, 0u64); 64]);
+        let (pinned, mut holes) = (atlas.survey.pinned(), [HoleClass::default(); _]);
         for hole in &atlas.survey.holes {
-            let (count, bytes) = &mut holes[hole.size.max(1).ilog2() as usize];
-            (*count, *bytes) = (*count + 1, bytes.saturating_add(hole.size));
+            let class = &mut holes[hole.size.max(1).ilog2() as usize];
+            *class = class.and(&HoleClass { count: 1, bytes: hole.size, stranded: hole.stranded });
         }
         // Of equals the last wins, so this goes backwards.
         let blocks = atlas.blocks().iter().enumerate().rev();

@@ -13,7 +13,9 @@ use super::slabs::SlabWatch;
 use super::tally::{Tally, Totals};
 use crate::event::{Catalog, ExitStatus, Failure, HeapId, HeapKind, MarkKind, Nanos, ProcessId};
 use crate::findings::{Detector, Finding};
-use crate::model::{Counts, KernelUse, Model, Moment, Observer, Outlier, Step, Summary, Timeline};
+use crate::model::{
+    Counts, KernelUse, Model, Moment, Observer, Outlier, Point, Step, Summary, Timeline,
+};
 use crate::trace::{Cursor, Integrity, Trace};
 use crate::tui::filter::Filter;
 
@@ -32,8 +34,9 @@ pub struct Query {
 }
 
 pub struct History {
-    /// When the first block came.
+    /// When the first block came, and when the last call before a heap was emptied for good.
     pub first_use: Nanos,
+    pub last_use: Nanos,
     pub peak: Moment,
     pub default_moment: Moment,
     pub lost: u64,
@@ -183,6 +186,11 @@ impl Historian {
         let first_uses = summary.heaps.iter().filter_map(|heap| {
             heap.timeline.points().iter().find(|point| point.high.used > 0).map(|point| point.start)
         });
+        let last_uses = summary.heaps.iter().filter_map(|heap| {
+            let holds = |point: &&Point| point.high.used > 0 || point.high.idle > Some(0);
+            heap.timeline.points().iter().rfind(holds).map(|point| point.end)
+        });
+        let failed = summary.failures.iter().map(|(moment, _)| moment.time);
         let kernels = summary.kernels.by_name(catalog).into_iter().map(|mut usage| Kernel {
             alloc: Spread::of(&std::mem::take(&mut usage.heap_calls.alloc)),
             free: Spread::of(&std::mem::take(&mut usage.heap_calls.free)),
@@ -190,7 +198,8 @@ impl Historian {
         });
         let heap = query.heap.or_else(|| chief_heap(summary, catalog));
         History {
-            first_use: first_uses.min().unwrap_or(0),
+            first_use: first_uses.chain(failed.clone()).min().unwrap_or(0),
+            last_use: last_uses.chain(failed).max().unwrap_or(summary.end.time),
             peak: summary.peak,
             default_moment: summary.default_moment(),
             lost: summary.lost,
@@ -230,18 +239,18 @@ impl Historian {
     }
 }
 
-/// The one that first ran out of memory; else a framework's before the driver's, and the fullest.
+/// The one that first ran out of memory; else the fullest, but a framework's before the driver's.
 fn chief_heap(summary: &Summary, catalog: &Catalog) -> Option<HeapId> {
     let failed = summary.failures.iter().find(|(moment, _)| Some(*moment) == summary.first_oom);
     failed.map(|(_, failure)| failure.heap).filter(|&id| catalog.heap(id).is_some()).or_else(|| {
+        let most_calls = summary.heaps.iter().map(|heap| heap.counts.allocs).max();
         let heaps = (0..).zip(catalog.heaps.iter().zip(&summary.heaps));
         let ranked = heaps.map(|(id, (info, heap))| {
             let peak = heap.peak().used.or(heap.peak().requested).unwrap_or(0);
-            let inner = info.nested || info.kind == HeapKind::Kernel && heap.counts.allocs > 0;
-            let busiest =
-                summary.heaps.iter().all(|other| other.counts.allocs <= heap.counts.allocs);
-            let framework = inner && (info.nested || busiest);
-            (peak > 0, info.kind != HeapKind::Pinned, framework, peak, Reverse(id))
+            // An in-kernel heap is small, so it counts by its calls.
+            let is_busiest =
+                info.kind == HeapKind::Kernel && Some(heap.counts.allocs) == most_calls;
+            (peak > 0, info.kind != HeapKind::Pinned, info.nested || is_busiest, peak, Reverse(id))
         });
         ranked.max().map(|(.., Reverse(id))| HeapId(id))
     })

@@ -62,15 +62,27 @@ impl<T: Task> Link<'_, T> {
 
     /// Fails once the answer is no longer wanted. True a few times a second, when the view is told.
     pub fn progress(&self, done: u64, of: u64) -> Result<bool> {
-        if self.wanted_from.load(Ordering::Relaxed) > self.serial {
-            return Err(Interrupted.into());
-        }
+        self.check()?;
         let due = self.last_progress.get().elapsed() > PATIENCE;
         if due {
             self.last_progress.set(Instant::now());
             (self.send)(Report::Progress(done as f64 / of.max(1) as f64));
         }
         Ok(due)
+    }
+
+    /// Waits a moment, and fails as soon as the answer is no longer wanted.
+    pub fn linger(&self) -> Result<()> {
+        const SLICES: u32 = 40;
+        (0..SLICES).try_for_each(|_| {
+            std::thread::sleep(PATIENCE / SLICES);
+            self.check()
+        })
+    }
+
+    fn check(&self) -> Result<()> {
+        let is_wanted = self.wanted_from.load(Ordering::Relaxed) <= self.serial;
+        if is_wanted { Ok(()) } else { Err(Interrupted.into()) }
     }
 
     /// [`Cursor::advance`] with progress, which an interruption leaves at a valid place.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::atlas::{Atlas, Chart};
+use super::atlas::{Atlas, Chart, HoleSizes};
 use super::paint::{Ink, Legend, Paint, Split};
 use super::palette::{Census, Painter, Palette};
 pub use super::raster::Spot;
@@ -41,8 +41,7 @@ pub struct Map {
     /// The blocks that cannot be drawn, for lack of an address.
     pub unaddressed: usize,
     pub legend: Legend,
-    /// `(count, bytes)` of the holes whose size has this logarithm, rounded down.
-    pub holes: [(u64, u64); 64],
+    pub holes: HoleSizes,
     pub cursor: Option<Cursor>,
 }
 

@@ -1,6 +1,6 @@
 //! The threads that turn the trace into what the screens draw, each in a bounded size.
 
-mod atlas;
+pub mod atlas;
 pub mod cache;
 pub mod export;
 pub mod follow;

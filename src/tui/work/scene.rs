@@ -9,7 +9,7 @@ use super::job::{Link, Task};
 use super::log::Entry;
 use super::slabs::Slabs;
 use super::{map, sites};
-use crate::event::{Catalog, HeapId, Layout};
+use crate::event::{Catalog, HeapId, HeapKind, Layout};
 use crate::model::{BucketUse, Figures, Heap, Ledger, Model, Moment, Step, buckets};
 use crate::trace::{Cursor, Integrity, Trace};
 use crate::tui::filter::Filter;
@@ -119,7 +119,8 @@ impl Task for Seeker {
         if matches!(query.detail, Detail::Holes | Detail::Map(_)) && !self.surveyed {
             if query.detail == Detail::Holes && heap.blocks().len() > MANY_BLOCKS {
                 link.answer(scene.clone());
-                link.progress(0, 1)?;
+                // The next seek would have to wait for it, so it starts only once the cursor rests.
+                link.linger()?;
             }
             let atlas = self.atlas.get_or_insert_with(|| Atlas::new(heap));
             scene.complete(model, atlas.survey.figures);
@@ -143,7 +144,7 @@ impl Task for Seeker {
 
     /// Only a survey can be left out, and that is worth it only when the user has moved on.
     fn interrupts(new: &Query, old: &Query) -> bool {
-        (new.at, new.heap) != (old.at, old.heap)
+        *new != Query { revision: new.revision, ..old.clone() }
     }
 }
 
@@ -200,9 +201,16 @@ impl Scene {
         };
         let own_slabs = slabs.by_bucket(heap, catalog);
         let own = now(heap, &own_slabs);
-        let siblings = model.heaps().iter();
-        let siblings =
-            siblings.filter(|other| (other.info.process, other.info.device) == (process, device));
+        let on_device =
+            |other: &&Heap| (other.info.process, other.info.device) == (process, device);
+        let mut siblings: Vec<_> = model.heaps().iter().filter(on_device).collect();
+        // A nested heap comes right after those that may lend to it.
+        siblings.sort_by_key(|other| {
+            let lends =
+                matches!(other.info.kind, HeapKind::Driver | HeapKind::Vmm | HeapKind::Pool);
+            (!lends, !other.info.nested)
+        });
+        let siblings = siblings.into_iter();
         Self {
             moment: model.moment(),
             before_teardown: false,

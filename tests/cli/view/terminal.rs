@@ -1,6 +1,7 @@
 //! The binary in a pseudo-terminal: a live run, a resize and each way to quit.
 
 use std::io::{Read, Write};
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use portable_pty::{Child, CommandBuilder, ExitStatus, MasterPty, PtySize, native_pty_system};
@@ -19,10 +20,13 @@ struct Terminal {
 
 impl Terminal {
     fn start(scratch: &Scratch, args: &[&str]) -> Self {
+        Self::of(scratch, &scratch.tool(args))
+    }
+
+    fn of(scratch: &Scratch, tool: &Command) -> Self {
         let pair = native_pty_system().openpty(PtySize::default()).unwrap();
-        let tool = scratch.tool(args);
         let mut command = CommandBuilder::new(tool.get_program());
-        command.args(args);
+        command.args(tool.get_args());
         command.cwd(scratch.path(""));
         command.env("TERM", "xterm-256color");
         command.env_remove("NO_COLOR");
@@ -254,4 +258,24 @@ fn the_demo_says_on_the_screen_that_it_replays() {
     terminal.shows("replay of a recording");
     terminal.press("q");
     assert!(terminal.closed().success());
+}
+
+/// The test runs itself in a terminal, and there panics under the view once it is told to.
+#[test]
+fn a_panic_gives_the_terminal_back_and_its_message_stays() {
+    const INSIDE: &str = "GPUHEAP_TOP_TEST_PANICS";
+    if std::env::var_os(INSIDE).is_some() {
+        let trace = super::real("traces/strand.ghtrace");
+        std::thread::spawn(|| gpuheap_top::tui::show(trace, Default::default(), None));
+        eventually(|| std::fs::metadata("go").ok());
+        panic!("on purpose");
+    }
+    let scratch = Scratch::new().with_env(INSIDE, "1").with_env("RUST_BACKTRACE", "0");
+    let mut itself = scratch.command(std::env::current_exe().unwrap());
+    let mut terminal =
+        Terminal::of(&scratch, itself.args(["--nocapture", "view::terminal::a_panic"]));
+    terminal.shows("FRAGMENTED");
+    release(&scratch);
+    assert!(!terminal.closed().success());
+    terminal.shows("on purpose");
 }
