@@ -3,6 +3,7 @@
 //! With $GPUHEAP_TOP_KEEP, the traces stay in that folder.
 
 mod history;
+mod view;
 
 use std::fs::File;
 use std::path::Path;
@@ -85,6 +86,9 @@ fn main() -> anyhow::Result<()> {
         }
         if wanted(&steps, "seek") {
             show("seek", slowest_seek(&Trace::open(&path)?)?, "the slowest of 20".into());
+        }
+        if wanted(&steps, "view") {
+            view::measure(&path, show)?;
         }
         for (step, arguments) in COMMANDS
             .iter()

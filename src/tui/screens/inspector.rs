@@ -147,7 +147,7 @@ pub fn holes(ui: &mut Ui, area: Rect) {
         };
         let mut line = Line::from(vec![format!("{least:>8} ").fg(theme::DIM)]);
         line.extend(ui.meter(&parts, most, list.width.saturating_sub(11 + digits as u16)));
-        line.extend((class.count > 0).then(|| format!(" ×{}", units::count(class.count))));
+        line.extend((class.count > 0).then(|| format!(" ×{}", units::count(class.count)).into()));
         line
     });
     ui.lines(list, lines.collect::<Vec<_>>());
