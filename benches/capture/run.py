@@ -39,7 +39,6 @@ def run(command: list[str]) -> Figures:
         report = json.loads(subprocess.check_output([BINARY, "report", TRACE, "--format", "json"]))
         if not report["complete"]:
             sys.exit(f"{command} lost events: {report['warnings']}")
-        figures["bytes"] = os.path.getsize(TRACE) / max(1, sum(heap["allocs"] for heap in report["heaps"]))
     return figures
 
 
@@ -63,15 +62,6 @@ def native(what: str, program: list[str], rounds: int, **tools: list[str]) -> No
     show(what, nanos.pop("base"), **nanos)
 
 
-def tensors() -> None:
-    program = [*PIN, sys.executable, str(HERE / "tensors.py")]
-    figures = compare(3, base=[*program, "--peer"], default=[*TOOL, "--", *program])
-    base, ours = figures["base"], figures["default"]
-    for name, what in [("empty", "torch.empty"), ("step", "a launch-bound training step")]:
-        show(what, base[name], default=ours[name], memory_history=base[f"peer {name}"])
-    print(f"trace: {ours['bytes']:.1f} bytes for each allocation")
-
-
 def main() -> None:
     builds = [["nvcc", "-O2", "-arch=native", f"{HERE}/{name}.cu", "-o", name] for name in ("calls", "kernel_malloc")]
     if any([compiler.wait() for compiler in [subprocess.Popen(build) for build in builds]]):
@@ -86,7 +76,7 @@ def main() -> None:
         "launch": lambda: native("a launch", [*PIN, "./calls", "launch"], 3),
         "kernel": lambda: native("a malloc-bound kernel", [*PIN, "./kernel_malloc"], 2),
         "start": lambda: native("start-up", ["./calls", "start"], 7),
-        "tensors": tensors,
+        "tensors": lambda: subprocess.run([sys.executable, HERE.parent / "torch_overhead.py", BINARY], check=True),
     }
     for name in sys.argv[1:] or benchmarks:
         benchmarks[name]()

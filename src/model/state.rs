@@ -158,13 +158,11 @@ impl Model {
             let own = heap.blocks().filter(|block| !block.handle).map(|b| (b.key, b.key, b.used));
             let mapped =
                 heap.mappings().map(|mapping| (mapping.key, mapping.address, mapping.size));
-            let (key, start, _) =
-                own.chain(mapped).find(|&(_, start, size)| address.wrapping_sub(start) < size)?;
-            let located = Located {
-                heap: heap.id,
-                block: *heap.block(key)?,
-                offset: address.wrapping_sub(start),
-            };
+            let (key, start, _) = own.chain(mapped).find(|&(_, start, size)| {
+                address.checked_sub(start).is_some_and(|offset| offset < size)
+            })?;
+            let located =
+                Located { heap: heap.id, block: *heap.block(key)?, offset: address - start };
             Some((!heap.info.nested, located))
         });
         covering.min_by_key(|(outer, located)| (*outer, located.block.used)).map(|(_, found)| found)

@@ -26,7 +26,9 @@ def test_case(gpu, name):
     report = gpu.record(*command(gpu, *case["command"]), keep=name).report(at=None)
     assert (report["complete"], report["warnings"]) == (True, [])
     # Tests that share the card do hold up each other's driver calls.
-    findings = [found for found in report["findings"] if gpu.alone or (found["kind"], found["heap"]) != ("stall", "driver")]
+    findings = [
+        found for found in report["findings"] if gpu.alone or (found["kind"], found["heap"]) != ("stall", "driver")
+    ]
     assert len(findings) == len(case["findings"]), findings
     for found, answer in zip(findings, case["findings"], strict=True):
         assert {field: found[field] for field in answer["fields"]} == answer["fields"], found

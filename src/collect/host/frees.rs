@@ -37,10 +37,10 @@ impl Host {
         {
             self.settle(&freeing, turn);
         }
-        let own = ahead
-            .iter()
-            .take(LOOK_AHEAD)
-            .find(|record| record.thread == freeing.thread && record.op != Op::NoteStart as u8);
+        // A note may define the outcome's stack, and must then be read first.
+        let mut ahead =
+            ahead.iter().take(LOOK_AHEAD).take_while(|record| record.op != Op::NoteStart as u8);
+        let own = ahead.find(|record| record.thread == freeing.thread);
         match own.filter(|record| record.op == Op::Freed as u8) {
             Some(freed) => self.complete(freeing, freed, turn),
             None => self.unfinished.push(Unfinished { freeing: *freeing, state: State::Waiting }),
