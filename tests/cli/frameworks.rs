@@ -124,6 +124,12 @@ fn a_first_request_may_be_refused_before_any_driver_call() {
 }
 
 #[test]
+fn a_segment_from_before_the_attachment_is_recovered() {
+    let Some(run) = tensors("-DKNOWN", "auto", "unseen segment") else { return };
+    assert_eq!(story(&run), "+2 alloc pending reusable -2");
+}
+
+#[test]
 fn an_unknown_release_gives_its_blocks_and_says_what_is_missing() {
     let Some(run) = tensors("-DUNKNOWN", "auto", "life") else { return };
     assert_eq!(

@@ -1,5 +1,7 @@
 """PyTorch's tensors, other frameworks' pools and NVTX, against what each says of itself."""
 
+import importlib.util
+import pickle
 import sys
 
 import pytest
@@ -33,9 +35,34 @@ def scenario(gpu, name, env=None, keep=None):
     return run
 
 
+def allocations(snapshot):
+    """Each block, with the lines of its Python stack."""
+
+    def lines(entry):
+        return [(frame["filename"], frame["line"]) for frame in entry["frames"] if frame["filename"].endswith(".py")]
+
+    entries = pickle.loads(snapshot.read_bytes())["device_traces"][0]
+    return [((entry["addr"], entry["size"]), lines(entry)) for entry in entries if entry["action"] == "alloc"]
+
+
 @pytest.mark.parametrize("env", [None, EXPANDABLE], ids=["default", "expandable"])
 def test_training_matches_pytorchs_own_figures(gpu, env):
-    scenario(gpu, "training", env, keep="training-expandable" if env else "training")
+    run = scenario(gpu, "training", env, keep="training-expandable" if env else "training")
+    exported = gpu.folder / "exported.pickle"
+    assert gpu.run(gpu.binary, "export", run.trace, "--format", "torch", "-o", exported).returncode == 0
+
+    ours, theirs = allocations(exported), allocations(gpu.folder / "snapshot.pickle")
+    assert len(ours) == len(theirs) == run.says()["allocation.all.allocated"]
+    script = (gpu.root / "examples/frameworks/train.py").read_text().splitlines()
+    for (block, lines), (their_block, their_lines) in zip(ours, theirs, strict=True):
+        assert block == their_block
+        if their_lines:
+            assert lines == their_lines
+        else:
+            # PyTorch has no stack on autograd's threads.
+            assert (
+                next(script[line - 1] for file, line in lines if file.endswith("train.py")).strip() == "loss.backward()"
+            )
 
 
 def test_the_profiler_keeps_its_kernels_and_its_memory_events(gpu):
@@ -64,11 +91,27 @@ def test_the_survivor_of_an_emptied_cache_is_a_workspace(gpu):
     assert kept == [("cuBLAS", run.heap("torch")["used"])]
 
 
+def test_tensors_of_the_asynchronous_backend_are_in_the_drivers_pool(gpu):
+    env = {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
+    run = gpu.record(sys.executable, gpu.root / "examples/frameworks/train.py", "--steps", "2", env=env)
+    report = run.report("peak")
+    assert "torch" not in [heap["kind"] for heap in report["heaps"]]
+    assert run.heap("pool")["allocs"] > 500
+    assert all(site["site"].startswith("train.py:") for site in report["sites"])
+
+
 def test_slabs_of_cupy_and_jax_are_pools(gpu):
     run = gpu.record(sys.executable, gpu.root / "examples/frameworks/pools.py", keep="pools")
     pools = {owner["library"]: owner["bytes"] for owner in run.report("peak")["libraries"] if owner["opaque_pool"]}
     assert pools["CuPy"] == 8 * MIB
     assert pools["XLA"] > 1024 * MIB
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("rmm"), reason="RMM is not installed")
+def test_the_slab_of_rmm_is_a_pool(gpu):
+    run = gpu.record(sys.executable, gpu.root / "examples/frameworks/rmm_pool.py", keep="rmm-pool")
+    owners = run.report("peak")["libraries"]
+    assert [(owner["library"], owner["bytes"], owner["opaque_pool"]) for owner in owners] == [("RMM", 256 * MIB, True)]
 
 
 def test_a_plugin_owns_its_chunks(gpu):

@@ -86,7 +86,10 @@ fn take(session: &Session, in_full: bool) -> u32 {
         python,
         backward,
     };
-    intern::stack(session, &stack)
+    let knew_python = python::is_found();
+    let id = intern::stack(session, &stack);
+    // Describing its native frames may have brought an interpreter to light.
+    if python::is_found() == knew_python { id } else { take(session, in_full) }
 }
 
 /// What is to be walked. It is valid while the function that made it runs.

@@ -7,7 +7,7 @@ use gpuheap_top::model::site;
 use super::recorded::{Recorded, has_cpp};
 use crate::support::build::compile;
 
-fn program() -> PathBuf {
+pub fn program() -> PathBuf {
     let flags = ["-O2", "-fomit-frame-pointer", "-l:libcuda.so.1", "-ldl"];
     compile("tests/programs/stacks/native.c", "native", &flags)
 }

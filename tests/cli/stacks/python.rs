@@ -64,3 +64,18 @@ fn the_option_chooses_the_languages() {
     assert_eq!(languages(&lines(&python, "native")), [Language::Native]);
     assert_eq!(languages(&lines(&python, "all")), [Language::Native, Language::Python]);
 }
+
+#[test]
+fn an_interpreter_that_is_loaded_late_is_found() {
+    let shared = pythons().into_iter().filter(|python| python.supported).find_map(|python| {
+        let prefix = python.path.parent()?.parent()?.to_owned();
+        let library = prefix.join(format!("lib/libpython3.{}.so", python.minor));
+        library.exists().then(|| (format!("PYTHONHOME={}", prefix.display()), library))
+    });
+    let Some((home, library)) = needed("a shared libpython", shared) else { return };
+    let run =
+        Recorded::new("auto", &[&"env", &home, &super::native::program(), &"embed", &library]);
+    let outermost = run.catalog.stack(run.allocs()[1].call.stack).next_back().unwrap();
+    assert_eq!((outermost.language, outermost.line), (Language::Python, Some(2)));
+    assert_eq!(run.site(run.allocs()[1].call.stack), "<string>:2");
+}

@@ -103,6 +103,15 @@ static void forks_beside_the_loader(void) {
     pthread_join(thread, NULL);
 }
 
+// The interpreter comes after the first stack was taken.
+static void embed(const char *library) {
+    leave();
+    void *python = dlopen(library, RTLD_NOW | RTLD_GLOBAL);
+    ((void (*)(void))dlsym(python, "Py_Initialize"))();
+    CHECK(((int (*)(const char *))dlsym(python, "PyRun_SimpleString"))(
+        "from ctypes import *\nCDLL('libcuda.so.1').cuMemAlloc_v2(byref(c_uint64()), c_size_t(2048))"));
+}
+
 int main(int argc, char **argv) {
     context = use_device(0);
     if (!strcmp(argv[1], "frames")) with_alloca(argc * 100), recurse(3), recurse(1000);
@@ -111,6 +120,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "misled")) misled();
     if (!strcmp(argv[1], "plugins")) plugins(argv + 2);
     if (!strcmp(argv[1], "loader")) forks_beside_the_loader();
+    if (!strcmp(argv[1], "embed")) embed(argv[2]);
     if (!strcmp(argv[1], "fork")) {
         for (volatile int round = 0; round < 2; round++) {
             use_device(0);

@@ -35,6 +35,10 @@ if scenario == "life":
 elif scenario == "refused at once":
     torch.set_cap(20 * MIB)
     assert not torch.tensor(30 * MIB, 0, 0)
+elif scenario == "unseen segment":
+    torch.take_segment_early()
+    torch.drop(torch.tensor(1000, 0, 0), True)
+    torch.empty_cache()
 else:
     blas.multiply()  # product
     assert autograd.backward() == 7  # pass

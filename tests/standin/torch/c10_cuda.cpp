@@ -2,6 +2,7 @@
 // block a segment of its own. With UNKNOWN it is a release that the agent has never seen.
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "torch.h"
 extern "C" {
@@ -22,7 +23,7 @@ struct DeviceCachingAllocator {
     std::recursive_mutex mutex;
     std::vector<std::function<void(const Entry &)>> trackers;
     std::map<size_t, Block> blocks;
-    size_t allocated = 0, reserved = 0, cap = 80 * GIB;
+    size_t allocated = 0, reserved = 0, cap = 80 * GIB, spare = 0;
     Pool pool;
 
     void record_trace(Entry::Action action, size_t address, size_t size, CUstream_st *stream, signed char device,
@@ -43,7 +44,7 @@ struct DeviceCachingAllocator {
             reportOutOfMemoryToProfiler(size, allocated, reserved, GPU);
             return nullptr;
         }
-        size_t address = allocate(segment);
+        size_t address = spare ? std::exchange(spare, 0) : allocate(segment);
         trace(Entry::SEGMENT_ALLOC, address, segment, stream);
         blocks[address] = {requested, size, segment, stream, true, false};
         trace(Entry::ALLOC, address, requested, stream);
@@ -107,6 +108,8 @@ void *tensor(size_t size, uintptr_t stream, unsigned pool) {
 void drop(size_t address, bool pending) { allocator.device->free(address, pending); }
 void empty_cache() { allocator.device->release(); }
 void set_cap(size_t bytes) { allocator.device->cap = bytes; }
+// The next segment comes unseen, as when another thread is still attaching to the allocator.
+void take_segment_early() { allocator.device->spare = allocate(2 * MIB); }
 void host_tensor() { c10::reportMemoryUsageToProfiler(&context, 64, 64, 0, {0, -1}); }
 
 bool configure(const char *settings) try {

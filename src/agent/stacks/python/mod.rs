@@ -71,6 +71,11 @@ impl Thread {
     }
 }
 
+#[inline]
+pub fn is_found() -> bool {
+    INTERPRETER.get().is_some()
+}
+
 /// An interpreter that was loaded late, or outside the global scope, shows up in a native stack.
 pub fn notice(session: &Session, library: &CStr) {
     if INTERPRETER.get().is_none() && library.to_string_lossy().contains("libpython") {
