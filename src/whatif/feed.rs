@@ -22,10 +22,14 @@ pub struct Feed {
     is_pinched: bool,
     slots: HashMap<u64, Slot>,
     spare: Vec<Slot>,
+    /// Pending frees that have just finished. If the next request is refused, that is what made the
+    /// recorded allocator wait for them, and another would not have had them beforehand.
+    finished: Vec<Slot>,
     /// The regions of graph and private pools, by start.
     private: BTreeMap<u64, Region>,
     /// What a history that starts midway begins with, until its first call.
     inherited: Option<Inherited>,
+    has_waited: bool,
     flush: Option<Flush>,
     reserved: u64,
     region_calls: u64,
@@ -56,8 +60,10 @@ impl Feed {
             is_pinched: false,
             slots: HashMap::default(),
             spare: Vec::new(),
+            finished: Vec::new(),
             private: BTreeMap::new(),
             inherited: starts_midway.then(Inherited::default),
+            has_waited: false,
             flush: None,
             reserved: 0,
             region_calls: 0,
@@ -95,7 +101,7 @@ impl Feed {
             (HeapKind::Driver | HeapKind::Managed | HeapKind::Pinned, _) => {
                 Some(heap.counts.allocs + heap.counts.frees)
             }
-            (_, Layout::Regions) => Some(self.region_calls),
+            (_, Layout::Regions | Layout::Sampled) => Some(self.region_calls),
             _ => None,
         };
     }
@@ -110,7 +116,7 @@ impl Feed {
                 self.end_flush(None);
                 self.free(key);
             }
-            Action::Reusable { key, .. } => self.free(key),
+            Action::Reusable { key, .. } => self.finished.extend(self.slots.remove(&key)),
             Action::Fact(ref fact) => self.learn(fact, heap),
         }
     }
@@ -120,14 +126,18 @@ impl Feed {
             Fact::Present { ref block, pending } => self.alloc(block, pending, None),
             Fact::Released { key, .. } => self.free(key),
             Fact::Cleared { .. } => {
-                (self.slots, self.spare, self.private) = Default::default();
+                (self.slots, self.spare, self.finished, self.private) = Default::default();
                 self.requests.push(Request::Clear);
             }
             Fact::Cap { bytes, .. } if !self.is_cap_given => {
                 self.cap = Some(bytes);
                 self.requests.push(Request::Limit(bytes));
             }
-            Fact::Failed(failure) if failure.is_out_of_memory() => self.retry(&failure),
+            Fact::Failed(failure) if failure.is_out_of_memory() => {
+                self.retry(&failure);
+                self.release_finished();
+            }
+            Fact::Reserved { bytes, .. } => self.region_calls += u64::from(bytes != self.reserved),
             Fact::Squeezed { .. } => {
                 self.end_flush(None);
                 self.start_flush().forced = true;
@@ -158,6 +168,7 @@ impl Feed {
             flush.forced = true;
         }
         self.end_flush(None);
+        self.has_waited = false;
         self.recorded.failed += 1;
         let needed = self.reserved.saturating_add(TorchConfig::segment(size));
         if !self.is_cap_given && self.cap.is_none_or(|cap| needed <= cap) {
@@ -197,6 +208,8 @@ impl Feed {
             flush.reserved_before.saturating_add(size) > cap
                 || self.config.gc_threshold.is_some_and(collects)
         });
+        // Garbage collection gives memory back without waiting.
+        self.has_waited = (flush.forced || over_cap) && self.config.gc_threshold.is_none();
         if !flush.forced && !over_cap {
             self.requests.push(Request::EmptyCache { pool: 0 });
         }
@@ -217,10 +230,13 @@ impl Feed {
 
     fn alloc(&mut self, block: &Alloc, pending: bool, within: Option<&Region>) {
         self.end_flush(None);
+        if !std::mem::take(&mut self.has_waited) {
+            self.release_finished();
+        }
         if self.is_pinched {
             self.pinch(0);
         }
-        let slot = self.spare.pop().unwrap_or(self.slots.len() as Slot);
+        let slot = self.spare.pop().unwrap_or((self.slots.len() + self.finished.len()) as Slot);
         // A block that is still there under this key had its free lost.
         if let Some(stale) = self.slots.insert(block.key, slot) {
             self.release(stale);
@@ -235,10 +251,17 @@ impl Feed {
         if pending {
             self.requests.push(Request::Hold(slot));
         }
+        self.release_finished();
     }
 
     fn free(&mut self, key: u64) {
         if let Some(slot) = self.slots.remove(&key) {
+            self.release(slot);
+        }
+    }
+
+    fn release_finished(&mut self) {
+        while let Some(slot) = self.finished.pop() {
             self.release(slot);
         }
     }

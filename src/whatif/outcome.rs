@@ -58,7 +58,7 @@ impl Outcome {
         let Recorded { peak_reserved, driver_calls, failed, .. } = self.recorded;
         let is_smaller = peak_reserved.is_none_or(|peak| best.peak_reserved < peak - peak / 100);
         let is_quieter =
-            driver_calls.is_some_and(|calls| best.driver_calls <= calls / 2 && calls >= 100);
+            driver_calls.is_some_and(|calls| best.driver_calls <= calls / 2 && calls >= 20);
         let overran = failed > 0 || self.memory.is_some_and(|memory| peak_reserved > Some(memory));
         let mends = overran && best.fits == Some(true);
         // A run that is refused memory holds less for that reason alone.

@@ -85,6 +85,21 @@ fn a_pending_block_is_waited_for_only_at_the_limit() {
 }
 
 #[test]
+fn a_free_that_a_failure_waited_for_does_not_serve_it() {
+    let failure =
+        Failure { requested: 60 * MIB, error: Failure::OUT_OF_MEMORY, ..Failure::default() };
+    let cached = [alloc(1, 100 * MIB), free(1, false), alloc(1, 30 * MIB), alloc(2, 70 * MIB)];
+    let waited = [free(2, true), Action::Reusable { heap: HEAP, key: 2 }];
+    let fits = |last: Action| {
+        predict("default", Some(100 * MIB), &[&cached[..], &waited, &[last]].concat()).fits
+    };
+    assert_eq!(
+        [fits(Fact::Failed(failure).into()), fits(alloc(2, 60 * MIB))],
+        [Some(false), Some(true)]
+    );
+}
+
+#[test]
 fn a_private_pool_shares_nothing() {
     let size = 100 * MIB;
     let actions = [

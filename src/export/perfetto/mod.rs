@@ -20,6 +20,8 @@ use stream::{Role, Stream};
 
 const COUNTERS: [&str; 5] = ["used", "requested", "pending", "stranded", "reserved"];
 const ARGUMENTS: [&str; 6] = ["requested", "duration_ns", "address", "stream", "site", "kernel"];
+/// A slow free is an instant when it starts, and a wait once it has returned.
+const ENDINGS: [&str; 3] = ["", " failed", " wait"];
 /// Above any that Linux gives, for a process whose own is unknown or taken.
 const SPARE_PIDS: u32 = 1 << 23;
 
@@ -62,8 +64,8 @@ struct Timeline<'a> {
     counters: Vec<[Option<(u64, u64)>; COUNTERS.len()]>,
     /// By heap and host thread: the track, and when its last slice ended.
     callers: HashMap<(HeapId, Option<u32>), (u64, Nanos)>,
-    /// By API: the names of a call that worked and of one that failed.
-    call_names: Vec<[u64; 2]>,
+    /// By API: a name for each of [`ENDINGS`].
+    call_names: Vec<[u64; ENDINGS.len()]>,
     argument_names: [u64; ARGUMENTS.len()],
     sites: HashMap<StackId, Option<u64>>,
     kernels: HashMap<KernelSetId, Option<u64>>,
@@ -82,7 +84,7 @@ impl<'a> Timeline<'a> {
         });
         let processes = processes.collect();
         let call_names = Api::ALL.iter().map(|api| {
-            ["", " failed"].map(|end| stream.text(Role::EventName, &format!("{}{end}", api.name())))
+            ENDINGS.map(|end| stream.text(Role::EventName, &format!("{}{end}", api.name())))
         });
         Self {
             catalog,
@@ -133,8 +135,12 @@ impl<'a> Timeline<'a> {
             let what = thread.map_or("calls".into(), |thread| format!("calls of thread {thread}"));
             (self.track(heap, &what, None), 0)
         });
-        let failed = matches!(record.verb, Verb::Failed | Verb::BadFree);
-        let name_id = self.call_names[call.api as usize][usize::from(failed)];
+        let ending = match record.verb {
+            Verb::Failed | Verb::BadFree => 1,
+            Verb::Returned => 2,
+            _ => 0,
+        };
+        let name_id = self.call_names[call.api as usize][ending];
         let arguments = self.arguments(record, call.duration.filter(|_| thread.is_none()));
         let event = TrackEvent { kind: INSTANT, track, name_id, arguments, value: None };
         // The calls of a GPU's threads overlap, so only a host thread's are slices.
