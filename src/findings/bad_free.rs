@@ -22,6 +22,7 @@ pub struct BadFrees {
 struct Freed {
     address: u64,
     requested: u64,
+    allocated: StackId,
     by: StackId,
 }
 
@@ -52,7 +53,8 @@ impl BadFrees {
         if self.freed.is_empty() {
             self.freed = vec![Freed::default(); 1 << REMEMBERED_BITS];
         }
-        self.freed[place(block.key)] = Freed { address: block.key, requested: block.requested, by };
+        self.freed[place(block.key)] =
+            Freed { address: block.key, requested: block.requested, allocated: block.stack, by };
     }
 
     pub fn observe(&mut self, bad: &BadFree, heap: &Heap, model: &Model) {
@@ -99,15 +101,16 @@ impl Cause {
         let finding = Finding::new(Kind::BadFree, heap.id, self.moment, call.stack, catalog);
         let at = |verb: &str, stack| {
             let site = site::site(catalog, stack).map(site::label);
-            site.map(|site| format!(" {verb} at {site}")).unwrap_or_default()
+            site.map(|site| format!("{verb} at {site}")).unwrap_or_default()
         };
         let (size, what, remedy) = match self.mistake {
-            Mistake::Twice(Freed { requested, by, .. }) => (
+            Mistake::Twice(Freed { requested, allocated, by, .. }) => (
                 requested,
                 format!(
-                    "a block of {} that was already freed{}: a double free",
+                    "a block of {}{} that was already freed{}: a double free",
                     bytes(requested),
-                    at("by the call", by)
+                    at(" allocated", allocated),
+                    at("", by)
                 ),
                 "Free it in one place only, and set the pointer to null there.",
             ),
@@ -117,7 +120,7 @@ impl Cause {
                     "which is {} bytes into a live block of {}{}",
                     count(offset),
                     bytes(block.requested),
-                    at("allocated", block.stack)
+                    at(" allocated", block.stack)
                 ),
                 "Pass the pointer that the allocation returned, not one that was moved on from it.",
             ),
@@ -126,7 +129,7 @@ impl Cause {
                 format!(
                     "a live block of {}{} that this call cannot free",
                     bytes(block.requested),
-                    at("allocated", block.stack)
+                    at(" allocated", block.stack)
                 ),
                 "Free it with the counterpart of the call that allocated it.",
             ),

@@ -259,7 +259,7 @@ fn describe(site: &[&Track], heap: &Heap, scene: &Scene) -> Finding {
             &format!(" and {} per second for {}", bytes(rate as u64), duration(growth.span()));
     }
     let fate = if tail(first, scene).by_program > blocks / 2 {
-        "kept until the program's work was over"
+        "kept until the program ended"
     } else {
         "never freed"
     };

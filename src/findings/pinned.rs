@@ -75,15 +75,11 @@ impl Pins {
 
 /// The same advice serves a failure that such blocks caused.
 pub fn remedy(heap: &Heap, pins: &Pins, site: Option<&str>) -> (String, Option<String>) {
-    let blocks = site.map_or("the blocks".into(), |site| format!("the blocks of {site}"));
-    let is_torch = heap.info.kind == HeapKind::Torch;
-    let advice = match is_torch {
-        true => format!("allocate {blocks} before the temporary ones, so that they lie together"),
-        false => format!(
-            "allocate {blocks} that stay apart from those that go, for instance as slices of one buffer"
-        ),
-    };
-    words::expandable_or(is_torch && !pins.paged, &advice)
+    let of_site = site.map(|site| format!(" of {site}")).unwrap_or_default();
+    let advice = format!(
+        "keep the long-lived blocks{of_site} together: allocate them before the temporary ones, or as slices of one buffer"
+    );
+    words::expandable_or(heap.info.kind == HeapKind::Torch && !pins.paged, &advice)
 }
 
 fn stranded(level: &Level) -> u64 {

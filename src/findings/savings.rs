@@ -35,8 +35,8 @@ pub fn quote(findings: &mut [Finding], outcomes: &[Outcome]) {
         let saves = outcome.saving(prediction).is_some_and(|saving| saving > recorded / 20);
         let result = match (finding.kind, prediction.fits) {
             (Kind::Oom, Some(true)) => format!("serves every request, in at most {to} MiB"),
-            // It frees the pinned bytes without touching the peak.
-            (Kind::Pinned, _) if !saves => continue,
+            // It frees pinned bytes, and spares a flush, without touching the peak.
+            (Kind::Pinned | Kind::Stall, _) if !saves => continue,
             (Kind::Oom, None) => {
                 format!("needs {to} MiB for every request; this run held {from} MiB")
             }

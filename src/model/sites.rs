@@ -113,7 +113,8 @@ impl ByStack {
             (site::site(catalog, stack).map(site::label), opaque)
         });
         let sites = groups.into_iter().map(|((site, opaque_pool), stack, bytes, blocks)| {
-            let function = site::site(catalog, stack).map(|frame| frame.function.clone());
+            let function = site::site(catalog, stack)
+                .map(|frame| site::qualified_name(&frame.function).into());
             SiteUse { site, function, stack, bytes, blocks, opaque_pool }
         });
         sites.collect()

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{MIB, Scratch, assert_has, source};
+use crate::support::{MIB, Scratch, assert_has, heap, source};
 
 fn report(file: &str, at: &[&str]) -> Value {
     let file = source(file);
@@ -18,6 +18,62 @@ fn findings(file: &str) -> Vec<Value> {
 fn says(finding: &Value, phrase: &str) {
     let text = ["message", "remedy"].map(|field| finding[field].as_str().unwrap()).join(" ");
     assert!(text.contains(phrase), "no `{phrase}` in: {text}");
+}
+
+#[test]
+fn each_case_gets_its_answer_and_no_control_gets_any() {
+    let answers = std::fs::read_to_string(source("examples/cases/answers.json")).unwrap();
+    for (name, case) in serde_json::from_str::<Value>(&answers).unwrap().as_object().unwrap() {
+        let (found, answers) = (
+            findings(&format!("traces/cases/{name}.ghtrace")),
+            case["findings"].as_array().unwrap(),
+        );
+        assert_eq!(found.len(), answers.len(), "{name}: {found:#?}");
+        for (found, answer) in found.iter().zip(answers) {
+            assert_has(found, answer["fields"].clone());
+            answer["says"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .for_each(|phrase| says(found, phrase.as_str().unwrap()));
+        }
+    }
+}
+
+#[test]
+fn a_refusal_leaves_the_live_totals_alone() {
+    let report = report("traces/cases/too-large.ghtrace", &["--at", "end"]);
+    assert_has(heap(&report, "driver"), json!({ "allocs": 2, "failed": 1, "used": 96 * MIB }));
+}
+
+#[test]
+fn idle_bytes_are_told_by_stream() {
+    let report = report("traces/cases/new-streams.ghtrace", &["--at", "end"]);
+    let streams = heap(&report, "torch")["streams"].as_array().unwrap();
+    assert_eq!(streams.iter().map(|stream| &stream["idle"]).collect::<Vec<_>>(), [256 * MIB; 16]);
+}
+
+#[test]
+fn a_slab_is_never_shown_as_used() {
+    let file = "traces/cases/held-by-jax.ghtrace";
+    let report = report(file, &[]);
+    let vmm = heap(&report, "vmm");
+    assert_has(&vmm["opaque_pools"][0], json!({ "library": "XLA", "bytes": vmm["used"] }));
+    let text = Scratch::new().stdout(&["report", source(file).to_str().unwrap()]);
+    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(
+        words.contains("XLA pool (inside not visible) 59.4 GiB")
+            && words.contains("vmm 59.4 GiB 0 B 59.4 GiB"),
+        "{text}"
+    );
+}
+
+#[test]
+fn what_survives_an_emptied_cache_is_named_as_a_workspace() {
+    let report = report("traces/cases/workspace.ghtrace", &["--at", "end"]);
+    let libraries = report["libraries"].as_array().unwrap();
+    let workspace = libraries.iter().find(|owner| owner["workspace"] == true).unwrap();
+    assert_has(workspace, json!({ "library": "cuBLAS", "bytes": heap(&report, "torch")["used"] }));
 }
 
 #[test]
@@ -48,7 +104,11 @@ fn healthy_training_and_histories_that_start_midway_raise_nothing() {
         ["default", "expandable"].map(|name| format!("tests/data/h100-varlen.{name}.pickle.gz"));
     let public = ["complete-history", "midrun-start", "one-event", "legacy-history"]
         .map(|name| format!("../shared/inputs/public-{name}.pickle"));
-    for file in own.into_iter().chain(public.into_iter().filter(|file| source(file).exists())) {
+    for file in own
+        .into_iter()
+        .chain(["traces/torch-training.ghtrace".into()])
+        .chain(public.into_iter().filter(|file| source(file).exists()))
+    {
         assert_eq!(findings(&file), [] as [Value; 0], "{file}");
     }
 }
@@ -60,6 +120,7 @@ fn failures_of_a_recorded_program_are_told_apart() {
         panic!("{:#}", report["findings"])
     };
     assert_has(oom, json!({ "kind": "oom", "verdict": "full", "bytes": 160u64 << 30 }));
-    says(twice, "a double free");
+    says(twice, "already freed at plain.c:");
+    assert!(twice["site"].as_str().unwrap().starts_with("plain.c:"));
     says(inside, "512 bytes into a live block of 1 MiB");
 }

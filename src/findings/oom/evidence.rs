@@ -4,6 +4,7 @@ use crate::event::{Catalog, Failure, HeapId, HeapKind, Region};
 use crate::findings::pinned::Pins;
 use crate::model::sites::ByStack;
 use crate::model::{Figures, Heap, Ledger, Level, Model, RegionSurvey, Survey};
+use crate::whatif::TorchConfig;
 
 #[derive(Debug)]
 pub struct Evidence {
@@ -63,9 +64,10 @@ fn obstacle(failure: &Failure, heap: &Heap, survey: &Survey, just_reusable: u64)
     let (need, figures) = (failure.requested.max(1), &survey.figures);
     let Some(free) = figures.free() else { return Obstacle::Short };
     // The driver's pages belong to no stream.
-    let serves = |region: &Region| {
-        !heap.info.nested && heap.info.kind == HeapKind::Driver
-            || (region.stream == failure.stream && region.pool == 0)
+    let serves = |region: &Region| match heap.info.kind {
+        HeapKind::Driver => true,
+        HeapKind::Torch if region.small != TorchConfig::is_small(need) => false,
+        _ => region.stream == failure.stream && region.pool == 0,
     };
     let largest_hole = |region: &RegionSurvey| {
         survey.holes[region.holes.clone()].iter().map(|hole| hole.size).max().unwrap_or(0)

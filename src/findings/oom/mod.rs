@@ -1,5 +1,6 @@
 //! `oom`: a request that was refused, and why, judged at that moment.
 
+mod elsewhere;
 mod evidence;
 mod verdict;
 

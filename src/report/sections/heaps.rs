@@ -13,38 +13,14 @@ use crate::units::{bytes, count, duration, or_unknown, percent};
 impl Report {
     pub(super) fn heap_tables(&self, detail: Detail) -> Vec<Part> {
         let heaps = self.ranked_heaps();
-        let sizes = heaps.iter().map(|(_, heap)| {
-            let own =
-                heap.used.map(|used| used.saturating_sub(heap.lent).saturating_sub(heap.opaque()));
-            vec![
-                self.heap_name(heap) + if heap.inferred { " *" } else { "" },
-                or_unknown(heap.reserved, bytes),
-                or_unknown(own, bytes),
-                unless_zero(heap.lent, bytes),
-                unless_zero(heap.opaque(), bytes),
-                unless_zero(heap.pending, bytes),
-                or_unknown(heap.stranded, bytes),
-                or_unknown(heap.idle, bytes),
-                or_unknown(heap.fragmentation, percent),
-                or_unknown(heap.largest_hole, bytes),
-                or_unknown(heap.scatter, percent),
-            ]
-        });
-        let calls = heaps.iter().map(|(_, heap)| {
-            vec![
-                self.heap_name(heap),
-                count(heap.live_blocks),
-                or_unknown(heap.requested, bytes),
-                count(heap.counts.allocs),
-                count(heap.counts.frees),
-                unless_zero(heap.counts.failed, count),
-                unless_zero(heap.counts.bad_frees, count),
-                or_unknown(heap.peak.requested, bytes),
-                or_unknown(heap.peak.reserved, bytes),
-                heap.cap.map(bytes).unwrap_or_default(),
-            ]
-        });
-        let size_columns = [
+        let table = |columns: &[&'static str], cells: fn(&HeapReport) -> Vec<String>| {
+            let rows = heaps.iter().map(|(_, heap)| {
+                let name = self.heap_name(heap) + if heap.inferred { " *" } else { "" };
+                [vec![name], cells(heap)].concat()
+            });
+            Table::new(&["heap"], columns, rows, detail.overview)
+        };
+        let columns = [
             "reserved",
             "used",
             "in nested heaps",
@@ -52,31 +28,53 @@ impl Report {
             "pending",
             "stranded",
             "idle",
-            "fragmentation",
-            "largest hole",
-            "1 - hole/free",
         ];
-        let call_columns = [
-            "live blocks",
-            "requested",
-            "allocs",
-            "frees",
-            "failed",
-            "bad frees",
-            "peak requested",
-            "peak reserved",
-            "cap",
-        ];
-        let sizes = Table::new(&["heap"], &size_columns, sizes, detail.overview).part();
+        let sizes = table(&columns, |heap| {
+            let own =
+                heap.used.map(|used| used.saturating_sub(heap.lent).saturating_sub(heap.opaque()));
+            vec![
+                or_unknown(heap.reserved, bytes),
+                or_unknown(own, bytes),
+                unless_zero(heap.lent, bytes),
+                unless_zero(heap.opaque(), bytes),
+                unless_zero(heap.pending, bytes),
+                or_unknown(heap.stranded, bytes),
+                or_unknown(heap.idle, bytes),
+            ]
+        });
+        let columns =
+            ["fragmentation", "largest hole", "1 - hole/free", "live blocks", "requested", "cap"];
+        let shapes = table(&columns, |heap| {
+            vec![
+                or_unknown(heap.fragmentation, percent),
+                or_unknown(heap.largest_hole, bytes),
+                or_unknown(heap.scatter, percent),
+                count(heap.live_blocks),
+                or_unknown(heap.requested, bytes),
+                heap.cap.map(bytes).unwrap_or_default(),
+            ]
+        });
+        let columns = ["allocs", "frees", "failed", "bad frees", "peak requested", "peak reserved"];
+        let calls = table(&columns, |heap| {
+            vec![
+                count(heap.counts.allocs),
+                count(heap.counts.frees),
+                unless_zero(heap.counts.failed, count),
+                unless_zero(heap.counts.bad_frees, count),
+                or_unknown(heap.peak.requested, bytes),
+                or_unknown(heap.peak.reserved, bytes),
+            ]
+        });
         let mut legend = "Stranded memory is free, but shares a page or segment with a live block; fragmentation \
              is stranded / reserved. Idle memory is cache that could be given back now."
             .to_owned();
         if self.heaps.iter().any(|heap| heap.inferred) {
             legend += " * Some of these figures are inferred, not measured.";
         }
-        let legend = sizes.is_some().then(|| Part::note(legend));
-        let calls = Table::new(&["heap"], &call_columns, calls, detail.overview).part();
-        [sizes, calls, legend].into_iter().flatten().collect()
+        let legend = (!heaps.is_empty()).then(|| Part::note(legend));
+        let parts =
+            [sizes.part(), shapes.part(), legend, calls.captioned("Over the whole run").part()];
+        parts.into_iter().flatten().collect()
     }
 
     pub(super) fn stream_tables(&self, detail: Detail) -> Vec<Part> {
@@ -111,7 +109,17 @@ impl Report {
     }
 
     pub(super) fn bucket_tables(&self, detail: Detail) -> Vec<Part> {
-        let heaps = self.ranked_heaps().into_iter().take(detail.tables);
+        // A heap of a block or two has no distribution, and one of segments says little of the program.
+        let telling = |&(place, (_, heap)): &(usize, (usize, &HeapReport))| {
+            place == 0 || (heap.counts.total() > 4 && heap.lent == 0)
+        };
+        let heaps = self
+            .ranked_heaps()
+            .into_iter()
+            .enumerate()
+            .filter(telling)
+            .map(|(_, heap)| heap)
+            .take(detail.tables);
         heaps
             .flat_map(|(_, heap)| [self.bucket_table(heap, detail), cache_note(heap)])
             .flatten()

@@ -6,6 +6,8 @@ mod kernels;
 mod processes;
 mod whatif;
 
+use std::cmp::Reverse;
+
 pub use heaps::bucket_name;
 
 use super::Report;
@@ -61,11 +63,10 @@ impl Report {
 
     fn lead(&self) -> Vec<String> {
         let took = self.duration.map(|time| format!(" in {}", duration(time))).unwrap_or_default();
-        let mut whole = format!(
-            "{}{took}; the peak was {}.",
-            plural(self.events, "call"),
-            bytes(self.peak_used)
-        );
+        let has_slabs = self.heaps.iter().any(|heap| heap.opaque() > self.peak_used / 100);
+        let slabs = if has_slabs { ", counting pools whose inside is not visible" } else { "" };
+        let (calls, peak) = (plural(self.events, "call"), bytes(self.peak_used));
+        let mut whole = format!("{calls}{took}; the peak was {peak}{slabs}.");
         match (self.exit_code, self.exit_signal) {
             (Some(code @ 1..), _) => whole += &format!(" The command exited with status {code}."),
             (_, Some(signal)) => whole += &format!(" The command was ended by signal {signal}."),
@@ -119,13 +120,14 @@ impl Report {
         }
     }
 
-    /// With their ids: those of the worst process first, and within it the busiest.
+    /// With their ids: those of the worst process first, and within it those with findings, then the busiest.
     pub(super) fn ranked_heaps(&self) -> Vec<(usize, &HeapReport)> {
         let mut heaps: Vec<_> = self.heaps.iter().enumerate().collect();
-        heaps.sort_by_cached_key(|(_, heap)| {
+        heaps.sort_by_cached_key(|(id, heap)| {
             let place =
                 self.ledgers.iter().position(|ledger| ledger.place.key() == heap.place.key());
-            (place, heap.lent > 0, std::cmp::Reverse(heap.counts.total()))
+            let found = self.findings.iter().any(|found| found.finding.heap.index() == *id);
+            (place, !found, heap.lent > 0, Reverse(heap.counts.total()))
         });
         heaps
     }
@@ -139,9 +141,9 @@ fn process_name(place: &Place) -> String {
 
 /// `function (FILE:LINE)`
 pub fn frame_name(frame: &Frame) -> String {
-    match site::label(frame) {
-        label if label == frame.function => label,
-        label => format!("{} ({label})", frame.function),
+    match (site::qualified_name(&frame.function), site::label(frame)) {
+        (function, label) if label == function => label,
+        (function, label) => format!("{function} ({label})"),
     }
 }
 
