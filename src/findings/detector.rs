@@ -15,12 +15,12 @@ use super::pool_release::PoolRelease;
 use super::retry::{Flushes, Retries};
 use super::slow_calls::SlowCalls;
 use super::tracks::{Clock, Tracks};
-use super::{Finding, Kind, Verdict};
+use super::{Finding, Kind, Verdict, kernel_heap};
 use crate::event::{
     Action, Alloc, Call, Catalog, Fact, Failure, HeapId, HeapKind, Nanos, ProcessId, Region,
     StackId,
 };
-use crate::model::{Block, Heap, Model, Observer, Step};
+use crate::model::{ArenaDemand, Block, Heap, Model, Observer, Step};
 
 /// Must see a history from its first event. Its size grows with the number of stacks, not of events.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +30,7 @@ pub struct Detector {
     places: Vec<Place>,
     place_of: HashMap<(ProcessId, u32), usize>,
     ended: HashMap<ProcessId, Nanos>,
+    arenas: ArenaDemand,
 }
 
 /// One process on one device.
@@ -82,7 +83,10 @@ impl Observer for Detector {
         };
         let watch = &mut self.heaps[heap.id.index()];
         let place = watch.place;
-        watch.pinned.observe(step, heap, model.moment());
+        match heap.info.kind {
+            HeapKind::Kernel => self.arenas.observe(step, model),
+            _ => watch.pinned.observe(step, heap, model.moment()),
+        }
         match (action, &step.removed) {
             (Action::Alloc(alloc), _) => self.allocated(alloc, heap, model),
             (Action::Free(free), Some(block)) => self.freed(block, &free.call, heap, model),
@@ -152,7 +156,10 @@ impl Detector {
         let place = &mut self.places[watch.place];
         let track = watch.tracks.of(block.stack, block.requested);
         track.subtract(block.used);
-        watch.bad_frees.freed(block, call.stack);
+        // A tensor's free is never the program's own call.
+        if heap.info.kind != HeapKind::Torch {
+            watch.bad_frees.freed(block, call.stack);
+        }
         if heap.info.kind == HeapKind::Kernel {
             return;
         }
@@ -235,6 +242,11 @@ impl Detector {
         }
     }
 
+    /// A `cudaLimitMallocHeapSize` for an in-kernel heap.
+    pub fn recommended_limit(&self, heap: HeapId) -> Option<u64> {
+        Some(self.arenas.advice(heap)?.recommended)
+    }
+
     pub fn totals(&self) -> impl Iterator<Item = StackTotal> {
         self.heaps.iter().zip(0..).flat_map(|(watch, id)| {
             watch.tracks.all.iter().map(move |track| StackTotal {
@@ -272,8 +284,14 @@ impl Detector {
                 .max();
             for (heap, watch) in heaps {
                 let rested = watch.pinned.ends_pinned().then(|| at_end.heap(heap.id)).flatten();
-                for finding in watch.findings(heap, rested.unwrap_or(heap), place, &scene, flushed)
-                {
+                let mut found =
+                    watch.findings(heap, rested.unwrap_or(heap), place, &scene, flushed);
+                found.extend(
+                    self.arenas
+                        .advice(heap.id)
+                        .and_then(|advice| kernel_heap::finding(advice, heap, catalog)),
+                );
+                for finding in found {
                     let (cost, whole) = match finding.time {
                         Some(time) => (time, scene.end),
                         None => (finding.bytes, memory.unwrap_or(0)),

@@ -81,7 +81,7 @@ pub struct Finding {
     pub heap: HeapId,
     /// Where the evidence is to be seen.
     pub moment: Moment,
-    /// Refused, leaked, pinned, or passed through the slow calls.
+    /// Refused, needed, leaked, pinned, or passed through the slow calls.
     pub bytes: u64,
     /// Lost, where time is the cost and it is known.
     pub time: Option<Nanos>,
@@ -93,7 +93,7 @@ pub struct Finding {
     pub address: Option<u64>,
     pub message: String,
     pub remedy: String,
-    /// The what-if configuration that should help.
+    /// The what-if configuration that should help, or the in-kernel heap's limit.
     pub setting: Option<String>,
     /// The sites whose blocks hold the memory or are in the way, each with its share of the bytes.
     pub culprits: Vec<SiteUse>,
@@ -137,6 +137,7 @@ impl Finding {
     pub fn cost(&self) -> String {
         match (self.kind, self.time) {
             (_, Some(time)) => units::duration(time),
+            (Kind::KernelHeap, _) => super::plural(self.count, "NULL"),
             (Kind::BadFree, _) => super::plural(self.count, "call"),
             _ => units::bytes(self.bytes),
         }

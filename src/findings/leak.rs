@@ -22,6 +22,8 @@ const MIN_STEPS_IF_STOPPED: u64 = 20;
 const MIN_LAUNCHES: u64 = 4;
 /// More steps than any model has layers.
 const MAX_LAYERS: u64 = 256;
+/// A stack that allocates more often than this for each block that it keeps runs in many layers.
+const MAX_CALLS_IN_A_LAYER: u64 = 12;
 /// Long enough for the program to have worked between two allocations.
 const PAUSE: Nanos = 500_000;
 /// A loop over a model's tensors, as in an optimizer's first step, is over within so many steps and so long.
@@ -126,6 +128,11 @@ impl Growth {
         }
     }
 
+    /// On [`Clock::allocs`].
+    fn window(&self) -> (u64, u64) {
+        (self.base.clock.allocs, self.high.clock.allocs)
+    }
+
     fn is_even(&self) -> bool {
         self.alike >= self.rises - self.rises / 4
     }
@@ -157,20 +164,26 @@ pub fn findings(heap: &Heap, tracks: &[Track], scene: &Scene) -> Vec<Finding> {
         let outside = |track: &&&Track| !track.lent && !within_a_pass(track.stack, heap, catalog);
         repeated.filter(outside).collect::<Vec<_>>()
     });
-    growing.retain(|track| {
-        let growth = &track.growth;
-        let (start, end) = (growth.base.clock.allocs, growth.high.clock.allocs);
+    let leaks = growing.into_iter().filter_map(|track| {
+        let (start, end) = track.growth.window();
         let later = scene.tracks.iter().filter(|other| other.first > end);
         let was_set_up = later.map(|other| other.allocs).sum::<u64>() > (end - start) / 2;
-        let middle = start.midpoint(end);
-        let is_activations = growth.steps <= MAX_LAYERS
-            && within_a_pass(track.stack, heap, catalog)
-            && !loops.iter().any(|other| (other.first..other.last).contains(&middle));
         let owner = site::owner_in(catalog, heap.id, track.stack);
-        let is_kept_on_purpose = owner.is_some_and(|owner| owner.opaque_pool || owner.workspace);
-        !(was_set_up || is_activations || is_kept_on_purpose)
+        if was_set_up || owner.is_some_and(|owner| owner.opaque_pool || owner.workspace) {
+            return None;
+        }
+        let steps = track.growth.steps;
+        let spans_layers =
+            track.stack != StackId::NONE && track.allocs / steps > MAX_CALLS_IN_A_LAYER;
+        if spans_layers || !within_a_pass(track.stack, heap, catalog) {
+            return Some((track, Some(steps)));
+        }
+        // It may grow in every layer, so its steps are not those of the loop around the model.
+        let in_a_loop =
+            || loops.iter().any(|other| (other.first..other.last).contains(&start.midpoint(end)));
+        (steps > MAX_LAYERS || in_a_loop()).then_some((track, None))
     });
-    let sites = words::by_site(catalog, growing, |track| track.stack);
+    let sites = words::by_site(catalog, leaks, |(track, _)| track.stack);
     sites.map(|site| describe(&site, heap, scene)).filter(|leak| leak.bytes >= MIN_BYTES).collect()
 }
 
@@ -233,11 +246,11 @@ fn within_a_pass(stack: StackId, heap: &Heap, catalog: &Catalog) -> bool {
     })
 }
 
-/// The site's tracks come largest first.
-fn describe(site: &[&Track], heap: &Heap, scene: &Scene) -> Finding {
-    let (first, catalog) = (site[0], scene.catalog);
+/// The site's tracks come largest first, each with the steps of the program's loop where they are known.
+fn describe(site: &[(&Track, Option<u64>)], heap: &Heap, scene: &Scene) -> Finding {
+    let ((first, steps), catalog) = (site[0], scene.catalog);
     let sum = |part: fn(&Growth) -> u64| {
-        site.iter().fold(0u64, |sum, track| sum.saturating_add(part(&track.growth)))
+        site.iter().fold(0u64, |sum, (track, _)| sum.saturating_add(part(&track.growth)))
     };
     let (leaked, blocks) = (sum(|g| g.leaked().bytes), sum(|g| g.leaked().blocks));
     let (gain, growth) = (sum(Growth::gain), &first.growth);
@@ -248,11 +261,8 @@ fn describe(site: &[&Track], heap: &Heap, scene: &Scene) -> Finding {
         HeapKind::Pinned => ("step", "Pinned host memory allocated"),
         _ => ("step", "Memory allocated"),
     };
-    let mut message = format!(
-        "{what}{} keeps growing, by {} per {step}",
-        finding.at(),
-        bytes(gain / growth.steps)
-    );
+    let mut message =
+        format!("{what}{} keeps growing, by {} per {step}", finding.at(), bytes(gain / steps));
     if catalog.recording.timed && growth.span() > 0 {
         let rate = gain as f64 * 1e9 / growth.span() as f64;
         message +=

@@ -7,6 +7,7 @@ mod cache_misses;
 mod churn;
 mod detector;
 mod finding;
+mod kernel_heap;
 mod leak;
 mod oom;
 mod pinned;

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::words::{self, plural};
 use super::{Finding, Kind};
 use crate::event::{Api, Call, Caller, Catalog, Nanos, StackId};
-use crate::model::{Heap, Moment};
+use crate::model::{Heap, Moment, site};
 use crate::units::{bytes, duration};
 
 const MILLISECOND: Nanos = 1_000_000;
@@ -138,6 +138,12 @@ fn describe(site: &[&Slow], contended: bool, heap: &Heap, catalog: &Catalog) -> 
                 "{took}: it was waiting for the device, since this call lets the work of every stream finish first."
             ),
             match call.api {
+                _ if site::owner(catalog, call.stack)
+                    .is_some_and(|owner| owner.name == "PyTorch") =>
+                {
+                    "PyTorch frees its segments when its cache is emptied: take \
+                     torch.cuda.empty_cache() out of the time-critical part."
+                }
                 Api::CudaFree => {
                     "Use cudaMallocAsync and cudaFreeAsync, which wait for nothing, or keep the \
                      block and free it when the device is idle anyway."

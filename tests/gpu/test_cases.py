@@ -1,6 +1,7 @@
 """Each program of examples/cases gets the answer in answers.json. `cargo test` checks the same on their traces."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -11,11 +12,17 @@ ANSWERS = json.loads((CASES / "answers.json").read_text())
 
 
 def command(gpu, program, *args):
+    """Its files are named from the folder that it runs in, so that a trace's title is short."""
+
+    def here(path, name):
+        shutil.copy(path, gpu.folder / name)
+        return f"./{name}"
+
     if program.endswith(".cu"):
         return [gpu.build(CASES / program, "-g"), *args]
     library = ("-g", "-shared", "-Xcompiler", "-fPIC")
-    built = [gpu.build(CASES / arg, *library) if arg.endswith(".cu") else arg for arg in args]
-    return [sys.executable, CASES / program, *built]
+    built = [here(gpu.build(CASES / arg, *library), "extension.so") if arg.endswith(".cu") else arg for arg in args]
+    return [sys.executable, here(CASES / program, program), *built]
 
 
 @pytest.mark.parametrize(

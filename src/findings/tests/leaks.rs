@@ -113,6 +113,31 @@ fn the_layers_of_one_pass_are_no_steps_but_a_loop_around_the_model_is() {
 }
 
 #[test]
+fn growth_inside_a_model_is_told_per_turn_of_the_loop_around_it() {
+    // Keeping every layer's output, as a stored graph does, and only the last one's.
+    for (kept_layers, has_batch, per_step) in
+        [(24, true, "192 MiB per step"), (1, false, " 8 MiB per step")]
+    {
+        let mut run = Run::torch();
+        let (layer, batch) = (run.python(2, &["forward", "forward"]), run.python(3, &["<module>"]));
+        let temporary = run.python(1, &["forward", "forward"]);
+        for _ in 0..40 {
+            if has_batch {
+                run.work(batch);
+            }
+            for depth in 0..24 {
+                run.work(temporary);
+                let output = run.alloc(layer, 8 * MIB);
+                if depth < 24 - kept_layers {
+                    run.free(output);
+                }
+            }
+        }
+        says(&run.only(Kind::Leak), per_step);
+    }
+}
+
+#[test]
 fn state_for_each_of_a_models_tensors_is_none() {
     let mut run = Run::torch();
     let (temporary, state) = (run.python(1, &["update"]), run.python(2, &["update"]));

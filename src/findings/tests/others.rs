@@ -128,6 +128,40 @@ fn bad_frees_are_misuses_before_any_gap() {
 }
 
 #[test]
+fn a_null_in_a_kernel_is_told_with_the_fill_and_a_limit_although_the_context_died() {
+    let mut run = Run::with(HeapKind::Kernel, Layout::Arena);
+    let heap = run.heap;
+    let kernel = run.history.kernel(KernelInfo { name: "grow".into(), ..KernelInfo::default() });
+    let kernels = run.history.kernel_set(vec![kernel]);
+    run.event(Fact::Reserved { heap, bytes: 8 * MIB });
+    (0..6).for_each(|_| _ = run.alloc(StackId::NONE, MIB));
+    run.is_healthy();
+
+    let call = Call {
+        caller: Caller::Gpu(GpuThread { grid: 1, block: 3, thread: 7, kernels }),
+        ..Call::default()
+    };
+    (0..4).for_each(|_| {
+        run.event(Fact::Failed(Failure {
+            heap,
+            requested: MIB,
+            error: 2,
+            call,
+            ..Failure::default()
+        }))
+    });
+    run.event(Fact::Cleared { heap });
+    let found = run.only(Kind::KernelHeap);
+    says(
+        &found,
+        "NULL in kernel grow (block 3, thread 7), when blocks filled 6 MiB of its 8 MiB (75.0%). 4 of 10",
+    );
+    says(&found, "a lower bound");
+    let limit: u64 = found.setting.unwrap().rsplit('=').next().unwrap().parse().unwrap();
+    assert!((10 * MIB..20 * MIB).contains(&limit));
+}
+
+#[test]
 fn failures_come_first_and_the_rest_by_their_share() {
     let (mut run, _) = stranded();
     let block = run.alloc(StackId::NONE, 2 * MIB);

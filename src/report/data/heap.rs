@@ -39,6 +39,8 @@ pub struct HeapReport {
     /// The part of `used` that is slabs of pools whose inside is not visible.
     pub opaque_pools: Vec<OwnerUse>,
     pub cap: Option<u64>,
+    /// For `cudaLimitMallocHeapSize`; a lower bound if calls failed.
+    pub recommended_limit: Option<u64>,
     pub peak: Peak,
     /// Most idle first.
     pub streams: Vec<StreamReport>,
@@ -152,6 +154,7 @@ impl HeapReport {
             lent: heap.level().used.saturating_sub(own.bytes()),
             opaque_pools,
             cap: heap.cap,
+            recommended_limit: None,
             peak: whole.peak(),
             streams: if heap.info.layout == Layout::Regions {
                 streams(&survey)

@@ -143,7 +143,7 @@ impl Report {
         let last = trace.replay(&mut pass)?;
         let Pass { detector, mut caches, .. } = pass;
         let mut findings = detector.findings(&last, catalog);
-        drop(detector);
+
         let outcomes = findings::trial(&findings, catalog).map(|trial| simulate(trace, trial));
         let outcomes = outcomes.transpose()?.unwrap_or_default();
         findings::quote(&mut findings, &outcomes);
@@ -168,7 +168,10 @@ impl Report {
 
         let heaps = model.heaps().iter().zip(&summary.heaps);
         let heaps: Vec<_> = heaps
-            .map(|(heap, whole)| HeapReport::new(heap, whole, &caches, &model, catalog))
+            .map(|(heap, whole)| HeapReport {
+                recommended_limit: detector.recommended_limit(heap.id),
+                ..HeapReport::new(heap, whole, &caches, &model, catalog)
+            })
             .collect();
         let findings: Vec<_> = findings
             .into_iter()

@@ -54,7 +54,15 @@ impl Report {
                 heap.cap.map(bytes).unwrap_or_default(),
             ]
         });
-        let columns = ["allocs", "frees", "failed", "bad frees", "peak requested", "peak reserved"];
+        let columns = [
+            "allocs",
+            "frees",
+            "failed",
+            "bad frees",
+            "peak requested",
+            "peak reserved",
+            "limit to set",
+        ];
         let calls = table(&columns, |heap| {
             vec![
                 count(heap.counts.allocs),
@@ -63,6 +71,9 @@ impl Report {
                 unless_zero(heap.counts.bad_frees, count),
                 or_unknown(heap.peak.requested, bytes),
                 or_unknown(heap.peak.reserved, bytes),
+                heap.recommended_limit.map_or_else(String::new, |limit| {
+                    format!("{}{}", if heap.counts.failed > 0 { "≥ " } else { "" }, bytes(limit))
+                }),
             ]
         });
         let mut legend = "Stranded memory is free, but shares a page or segment with a live block; fragmentation \
