@@ -261,13 +261,17 @@ fn describe(site: &[(&Track, Option<u64>)], heap: &Heap, scene: &Scene) -> Findi
         HeapKind::Pinned => ("step", "Pinned host memory allocated"),
         _ => ("step", "Memory allocated"),
     };
-    let mut message =
-        format!("{what}{} keeps growing, by {} per {step}", finding.at(), bytes(gain / steps));
-    if catalog.recording.timed && growth.span() > 0 {
+    let per_step = steps.map(|steps| format!("{} per {step}", bytes(gain / steps)));
+    let per_second = (catalog.recording.timed && growth.span() > 0).then(|| {
         let rate = gain as f64 * 1e9 / growth.span() as f64;
-        message +=
-            &format!(" and {} per second for {}", bytes(rate as u64), duration(growth.span()));
-    }
+        format!("{} per second for {}", bytes(rate as u64), duration(growth.span()))
+    });
+    let rates = per_step
+        .into_iter()
+        .chain(per_second)
+        .reduce(|step, second| format!("{step} and {second}"));
+    let rates = rates.map(|rates| format!(", by {rates}")).unwrap_or_default();
+    let mut message = format!("{what}{} keeps growing{rates}", finding.at());
     let fate = if tail(first, scene).by_program > blocks / 2 {
         "kept until the program ended"
     } else {

@@ -113,10 +113,10 @@ fn the_layers_of_one_pass_are_no_steps_but_a_loop_around_the_model_is() {
 }
 
 #[test]
-fn growth_inside_a_model_is_told_per_turn_of_the_loop_around_it() {
+fn growth_inside_a_model_has_a_figure_per_step_only_if_its_steps_are_the_loops() {
     // Keeping every layer's output, as a stored graph does, and only the last one's.
     for (kept_layers, has_batch, per_step) in
-        [(24, true, "192 MiB per step"), (1, false, " 8 MiB per step")]
+        [(24, true, "by 384 MiB per second"), (1, false, " 8 MiB per step")]
     {
         let mut run = Run::torch();
         let (layer, batch) = (run.python(2, &["forward", "forward"]), run.python(3, &["<module>"]));
