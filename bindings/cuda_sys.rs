@@ -2,6 +2,7 @@
 
 pub const CU_MEMHOSTREGISTER_PORTABLE: u32 = 1;
 pub const CU_MEMHOSTREGISTER_DEVICEMAP: u32 = 2;
+pub type cuuint32_t = u32;
 pub type cuuint64_t = u64;
 pub type CUdeviceptr_v2 = ::core::ffi::c_ulonglong;
 pub type CUdeviceptr = CUdeviceptr_v2;
@@ -104,6 +105,10 @@ pub struct CUipcMemHandle_st {
 }
 pub type CUipcMemHandle_v1 = CUipcMemHandle_st;
 pub type CUipcMemHandle = CUipcMemHandle_v1;
+pub const CU_STREAM_DEFAULT: CUstream_flags_enum = 0;
+pub const CU_STREAM_NON_BLOCKING: CUstream_flags_enum = 1;
+pub type CUstream_flags_enum = ::core::ffi::c_uint;
+pub use self::CUstream_flags_enum as CUstream_flags;
 pub const CU_AD_FORMAT_UNSIGNED_INT8: CUarray_format_enum = 1;
 pub const CU_AD_FORMAT_UNSIGNED_INT16: CUarray_format_enum = 2;
 pub const CU_AD_FORMAT_UNSIGNED_INT32: CUarray_format_enum = 3;
@@ -446,6 +451,21 @@ pub type CUaccessPolicyWindow_v1 = CUaccessPolicyWindow_st;
 pub type CUaccessPolicyWindow = CUaccessPolicyWindow_v1;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct CUDA_KERNEL_NODE_PARAMS_st {
+    pub func: CUfunction,
+    pub gridDimX: ::core::ffi::c_uint,
+    pub gridDimY: ::core::ffi::c_uint,
+    pub gridDimZ: ::core::ffi::c_uint,
+    pub blockDimX: ::core::ffi::c_uint,
+    pub blockDimY: ::core::ffi::c_uint,
+    pub blockDimZ: ::core::ffi::c_uint,
+    pub sharedMemBytes: ::core::ffi::c_uint,
+    pub kernelParams: *mut *mut ::core::ffi::c_void,
+    pub extra: *mut *mut ::core::ffi::c_void,
+}
+pub type CUDA_KERNEL_NODE_PARAMS_v1 = CUDA_KERNEL_NODE_PARAMS_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct CUDA_KERNEL_NODE_PARAMS_v2_st {
     pub func: CUfunction,
     pub gridDimX: ::core::ffi::c_uint,
@@ -631,6 +651,11 @@ pub const CU_STREAM_CAPTURE_MODE_THREAD_LOCAL: CUstreamCaptureMode_enum = 1;
 pub const CU_STREAM_CAPTURE_MODE_RELAXED: CUstreamCaptureMode_enum = 2;
 pub type CUstreamCaptureMode_enum = ::core::ffi::c_uint;
 pub use self::CUstreamCaptureMode_enum as CUstreamCaptureMode;
+pub const CU_LIBRARY_HOST_UNIVERSAL_FUNCTION_AND_DATA_TABLE: CUlibraryOption_enum = 0;
+pub const CU_LIBRARY_BINARY_IS_PRESERVED: CUlibraryOption_enum = 1;
+pub const CU_LIBRARY_NUM_OPTIONS: CUlibraryOption_enum = 2;
+pub type CUlibraryOption_enum = ::core::ffi::c_uint;
+pub use self::CUlibraryOption_enum as CUlibraryOption;
 pub const CUDA_SUCCESS: cudaError_enum = 0;
 pub const CUDA_ERROR_INVALID_VALUE: cudaError_enum = 1;
 pub const CUDA_ERROR_OUT_OF_MEMORY: cudaError_enum = 2;
@@ -868,6 +893,10 @@ pub type CUgraphInstantiate_flags_enum = ::core::ffi::c_uint;
 pub use self::CUgraphInstantiate_flags_enum as CUgraphInstantiate_flags;
 pub struct Driver {
     __library: ::libloading::Library,
+    pub cuDeviceGetCount: Result<
+        unsafe extern "C" fn(count: *mut ::core::ffi::c_int) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuDeviceGetName: Result<
         unsafe extern "C" fn(
             name: *mut ::core::ffi::c_char,
@@ -908,6 +937,8 @@ pub struct Driver {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuCtxDestroy_v2:
+        Result<unsafe extern "C" fn(ctx: CUcontext) -> CUresult, ::libloading::Error>,
     pub cuCtxPushCurrent_v2:
         Result<unsafe extern "C" fn(ctx: CUcontext) -> CUresult, ::libloading::Error>,
     pub cuCtxPopCurrent_v2:
@@ -918,6 +949,30 @@ pub struct Driver {
         Result<unsafe extern "C" fn(device: *mut CUdevice) -> CUresult, ::libloading::Error>,
     pub cuCtxGetLimit: Result<
         unsafe extern "C" fn(pvalue: *mut usize, limit: CUlimit) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuModuleLoadData: Result<
+        unsafe extern "C" fn(module: *mut CUmodule, image: *const ::core::ffi::c_void) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuModuleLoadDataEx: Result<
+        unsafe extern "C" fn(
+            module: *mut CUmodule,
+            image: *const ::core::ffi::c_void,
+            numOptions: ::core::ffi::c_uint,
+            options: *mut CUjit_option,
+            optionValues: *mut *mut ::core::ffi::c_void,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuModuleUnload:
+        Result<unsafe extern "C" fn(hmod: CUmodule) -> CUresult, ::libloading::Error>,
+    pub cuModuleGetFunction: Result<
+        unsafe extern "C" fn(
+            hfunc: *mut CUfunction,
+            hmod: CUmodule,
+            name: *const ::core::ffi::c_char,
+        ) -> CUresult,
         ::libloading::Error,
     >,
     pub cuModuleGetGlobal_v2: Result<
@@ -961,21 +1016,21 @@ pub struct Driver {
     >,
     pub cuLinkDestroy:
         Result<unsafe extern "C" fn(state: CUlinkState) -> CUresult, ::libloading::Error>,
-    pub cuKernelGetFunction: Result<
-        unsafe extern "C" fn(pFunc: *mut CUfunction, kernel: CUkernel) -> CUresult,
-        ::libloading::Error,
-    >,
-    pub cuLibraryGetGlobal: Result<
+    pub cuLibraryLoadData: Result<
         unsafe extern "C" fn(
-            dptr: *mut CUdeviceptr,
-            bytes: *mut usize,
-            library: CUlibrary,
-            name: *const ::core::ffi::c_char,
+            library: *mut CUlibrary,
+            code: *const ::core::ffi::c_void,
+            jitOptions: *mut CUjit_option,
+            jitOptionsValues: *mut *mut ::core::ffi::c_void,
+            numJitOptions: ::core::ffi::c_uint,
+            libraryOptions: *mut CUlibraryOption,
+            libraryOptionValues: *mut *mut ::core::ffi::c_void,
+            numLibraryOptions: ::core::ffi::c_uint,
         ) -> CUresult,
         ::libloading::Error,
     >,
-    pub cuKernelGetName: Result<
-        unsafe extern "C" fn(name: *mut *const ::core::ffi::c_char, hfunc: CUkernel) -> CUresult,
+    pub cuKernelGetFunction: Result<
+        unsafe extern "C" fn(pFunc: *mut CUfunction, kernel: CUkernel) -> CUresult,
         ::libloading::Error,
     >,
     pub cuMemGetInfo_v2: Result<
@@ -1006,6 +1061,24 @@ pub struct Driver {
     >,
     pub cuMemHostUnregister:
         Result<unsafe extern "C" fn(p: *mut ::core::ffi::c_void) -> CUresult, ::libloading::Error>,
+    pub cuMemcpyHtoDAsync_v2: Result<
+        unsafe extern "C" fn(
+            dstDevice: CUdeviceptr,
+            srcHost: *const ::core::ffi::c_void,
+            ByteCount: usize,
+            hStream: CUstream,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemcpyDtoHAsync_v2: Result<
+        unsafe extern "C" fn(
+            dstHost: *mut ::core::ffi::c_void,
+            srcDevice: CUdeviceptr,
+            ByteCount: usize,
+            hStream: CUstream,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuArray3DGetDescriptor_v2: Result<
         unsafe extern "C" fn(
             pArrayDescriptor: *mut CUDA_ARRAY3D_DESCRIPTOR,
@@ -1029,6 +1102,17 @@ pub struct Driver {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuStreamCreate: Result<
+        unsafe extern "C" fn(phStream: *mut CUstream, Flags: ::core::ffi::c_uint) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuStreamGetId: Result<
+        unsafe extern "C" fn(
+            hStream: CUstream,
+            streamId: *mut ::core::ffi::c_ulonglong,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuStreamGetCtx: Result<
         unsafe extern "C" fn(hStream: CUstream, pctx: *mut CUcontext) -> CUresult,
         ::libloading::Error,
@@ -1041,6 +1125,17 @@ pub struct Driver {
         unsafe extern "C" fn(
             hStream: CUstream,
             captureStatus: *mut CUstreamCaptureStatus,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuStreamSynchronize:
+        Result<unsafe extern "C" fn(hStream: CUstream) -> CUresult, ::libloading::Error>,
+    pub cuStreamWriteValue32_v2: Result<
+        unsafe extern "C" fn(
+            stream: CUstream,
+            addr: CUdeviceptr,
+            value: cuuint32_t,
+            flags: ::core::ffi::c_uint,
         ) -> CUresult,
         ::libloading::Error,
     >,
@@ -1060,6 +1155,8 @@ pub struct Driver {
         unsafe extern "C" fn(name: *mut *const ::core::ffi::c_char, hfunc: CUfunction) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuFuncLoad:
+        Result<unsafe extern "C" fn(function: CUfunction) -> CUresult, ::libloading::Error>,
     pub cuGraphKernelNodeGetParams_v2: Result<
         unsafe extern "C" fn(
             hNode: CUgraphNode,
@@ -1112,6 +1209,15 @@ pub struct Driver {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuOccupancyMaxActiveBlocksPerMultiprocessor: Result<
+        unsafe extern "C" fn(
+            numBlocks: *mut ::core::ffi::c_int,
+            func: CUfunction,
+            blockSize: ::core::ffi::c_int,
+            dynamicSMemSize: usize,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
 }
 impl Driver {
     pub unsafe fn new<P>(path: P) -> Result<Self, ::libloading::Error>
@@ -1127,6 +1233,7 @@ impl Driver {
         L: Into<::libloading::Library>,
     {
         let __library = library.into();
+        let cuDeviceGetCount = unsafe { __library.get(b"cuDeviceGetCount\0") }.map(|sym| *sym);
         let cuDeviceGetName = unsafe { __library.get(b"cuDeviceGetName\0") }.map(|sym| *sym);
         let cuDeviceGetUuid_v2 = unsafe { __library.get(b"cuDeviceGetUuid_v2\0") }.map(|sym| *sym);
         let cuDeviceTotalMem_v2 =
@@ -1138,22 +1245,27 @@ impl Driver {
             unsafe { __library.get(b"cuDeviceGetDefaultMemPool\0") }.map(|sym| *sym);
         let cuDevicePrimaryCtxGetState =
             unsafe { __library.get(b"cuDevicePrimaryCtxGetState\0") }.map(|sym| *sym);
+        let cuCtxDestroy_v2 = unsafe { __library.get(b"cuCtxDestroy_v2\0") }.map(|sym| *sym);
         let cuCtxPushCurrent_v2 =
             unsafe { __library.get(b"cuCtxPushCurrent_v2\0") }.map(|sym| *sym);
         let cuCtxPopCurrent_v2 = unsafe { __library.get(b"cuCtxPopCurrent_v2\0") }.map(|sym| *sym);
         let cuCtxGetCurrent = unsafe { __library.get(b"cuCtxGetCurrent\0") }.map(|sym| *sym);
         let cuCtxGetDevice = unsafe { __library.get(b"cuCtxGetDevice\0") }.map(|sym| *sym);
         let cuCtxGetLimit = unsafe { __library.get(b"cuCtxGetLimit\0") }.map(|sym| *sym);
+        let cuModuleLoadData = unsafe { __library.get(b"cuModuleLoadData\0") }.map(|sym| *sym);
+        let cuModuleLoadDataEx = unsafe { __library.get(b"cuModuleLoadDataEx\0") }.map(|sym| *sym);
+        let cuModuleUnload = unsafe { __library.get(b"cuModuleUnload\0") }.map(|sym| *sym);
+        let cuModuleGetFunction =
+            unsafe { __library.get(b"cuModuleGetFunction\0") }.map(|sym| *sym);
         let cuModuleGetGlobal_v2 =
             unsafe { __library.get(b"cuModuleGetGlobal_v2\0") }.map(|sym| *sym);
         let cuLinkCreate_v2 = unsafe { __library.get(b"cuLinkCreate_v2\0") }.map(|sym| *sym);
         let cuLinkAddData_v2 = unsafe { __library.get(b"cuLinkAddData_v2\0") }.map(|sym| *sym);
         let cuLinkComplete = unsafe { __library.get(b"cuLinkComplete\0") }.map(|sym| *sym);
         let cuLinkDestroy = unsafe { __library.get(b"cuLinkDestroy\0") }.map(|sym| *sym);
+        let cuLibraryLoadData = unsafe { __library.get(b"cuLibraryLoadData\0") }.map(|sym| *sym);
         let cuKernelGetFunction =
             unsafe { __library.get(b"cuKernelGetFunction\0") }.map(|sym| *sym);
-        let cuLibraryGetGlobal = unsafe { __library.get(b"cuLibraryGetGlobal\0") }.map(|sym| *sym);
-        let cuKernelGetName = unsafe { __library.get(b"cuKernelGetName\0") }.map(|sym| *sym);
         let cuMemGetInfo_v2 = unsafe { __library.get(b"cuMemGetInfo_v2\0") }.map(|sym| *sym);
         let cuMemAlloc_v2 = unsafe { __library.get(b"cuMemAlloc_v2\0") }.map(|sym| *sym);
         let cuMemFree_v2 = unsafe { __library.get(b"cuMemFree_v2\0") }.map(|sym| *sym);
@@ -1163,20 +1275,31 @@ impl Driver {
             unsafe { __library.get(b"cuMemHostRegister_v2\0") }.map(|sym| *sym);
         let cuMemHostUnregister =
             unsafe { __library.get(b"cuMemHostUnregister\0") }.map(|sym| *sym);
+        let cuMemcpyHtoDAsync_v2 =
+            unsafe { __library.get(b"cuMemcpyHtoDAsync_v2\0") }.map(|sym| *sym);
+        let cuMemcpyDtoHAsync_v2 =
+            unsafe { __library.get(b"cuMemcpyDtoHAsync_v2\0") }.map(|sym| *sym);
         let cuArray3DGetDescriptor_v2 =
             unsafe { __library.get(b"cuArray3DGetDescriptor_v2\0") }.map(|sym| *sym);
         let cuMemPoolGetAttribute =
             unsafe { __library.get(b"cuMemPoolGetAttribute\0") }.map(|sym| *sym);
         let cuPointerGetAttribute =
             unsafe { __library.get(b"cuPointerGetAttribute\0") }.map(|sym| *sym);
+        let cuStreamCreate = unsafe { __library.get(b"cuStreamCreate\0") }.map(|sym| *sym);
+        let cuStreamGetId = unsafe { __library.get(b"cuStreamGetId\0") }.map(|sym| *sym);
         let cuStreamGetCtx = unsafe { __library.get(b"cuStreamGetCtx\0") }.map(|sym| *sym);
         let cuThreadExchangeStreamCaptureMode =
             unsafe { __library.get(b"cuThreadExchangeStreamCaptureMode\0") }.map(|sym| *sym);
         let cuStreamIsCapturing =
             unsafe { __library.get(b"cuStreamIsCapturing\0") }.map(|sym| *sym);
+        let cuStreamSynchronize =
+            unsafe { __library.get(b"cuStreamSynchronize\0") }.map(|sym| *sym);
+        let cuStreamWriteValue32_v2 =
+            unsafe { __library.get(b"cuStreamWriteValue32_v2\0") }.map(|sym| *sym);
         let cuFuncGetAttribute = unsafe { __library.get(b"cuFuncGetAttribute\0") }.map(|sym| *sym);
         let cuFuncGetModule = unsafe { __library.get(b"cuFuncGetModule\0") }.map(|sym| *sym);
         let cuFuncGetName = unsafe { __library.get(b"cuFuncGetName\0") }.map(|sym| *sym);
+        let cuFuncLoad = unsafe { __library.get(b"cuFuncLoad\0") }.map(|sym| *sym);
         let cuGraphKernelNodeGetParams_v2 =
             unsafe { __library.get(b"cuGraphKernelNodeGetParams_v2\0") }.map(|sym| *sym);
         let cuGraphChildGraphNodeGetGraph =
@@ -1190,8 +1313,12 @@ impl Driver {
         let cuGraphNodeGetType = unsafe { __library.get(b"cuGraphNodeGetType\0") }.map(|sym| *sym);
         let cuGraphGetNodes = unsafe { __library.get(b"cuGraphGetNodes\0") }.map(|sym| *sym);
         let cuGraphGetEdges_v2 = unsafe { __library.get(b"cuGraphGetEdges_v2\0") }.map(|sym| *sym);
+        let cuOccupancyMaxActiveBlocksPerMultiprocessor =
+            unsafe { __library.get(b"cuOccupancyMaxActiveBlocksPerMultiprocessor\0") }
+                .map(|sym| *sym);
         Ok(Driver {
             __library,
+            cuDeviceGetCount,
             cuDeviceGetName,
             cuDeviceGetUuid_v2,
             cuDeviceTotalMem_v2,
@@ -1199,34 +1326,45 @@ impl Driver {
             cuDeviceGetMemPool,
             cuDeviceGetDefaultMemPool,
             cuDevicePrimaryCtxGetState,
+            cuCtxDestroy_v2,
             cuCtxPushCurrent_v2,
             cuCtxPopCurrent_v2,
             cuCtxGetCurrent,
             cuCtxGetDevice,
             cuCtxGetLimit,
+            cuModuleLoadData,
+            cuModuleLoadDataEx,
+            cuModuleUnload,
+            cuModuleGetFunction,
             cuModuleGetGlobal_v2,
             cuLinkCreate_v2,
             cuLinkAddData_v2,
             cuLinkComplete,
             cuLinkDestroy,
+            cuLibraryLoadData,
             cuKernelGetFunction,
-            cuLibraryGetGlobal,
-            cuKernelGetName,
             cuMemGetInfo_v2,
             cuMemAlloc_v2,
             cuMemFree_v2,
             cuMemHostGetDevicePointer_v2,
             cuMemHostRegister_v2,
             cuMemHostUnregister,
+            cuMemcpyHtoDAsync_v2,
+            cuMemcpyDtoHAsync_v2,
             cuArray3DGetDescriptor_v2,
             cuMemPoolGetAttribute,
             cuPointerGetAttribute,
+            cuStreamCreate,
+            cuStreamGetId,
             cuStreamGetCtx,
             cuThreadExchangeStreamCaptureMode,
             cuStreamIsCapturing,
+            cuStreamSynchronize,
+            cuStreamWriteValue32_v2,
             cuFuncGetAttribute,
             cuFuncGetModule,
             cuFuncGetName,
+            cuFuncLoad,
             cuGraphKernelNodeGetParams_v2,
             cuGraphChildGraphNodeGetGraph,
             cuGraphMemAllocNodeGetParams,
@@ -1235,7 +1373,11 @@ impl Driver {
             cuGraphNodeGetType,
             cuGraphGetNodes,
             cuGraphGetEdges_v2,
+            cuOccupancyMaxActiveBlocksPerMultiprocessor,
         })
+    }
+    pub unsafe fn cuDeviceGetCount(&self, count: *mut ::core::ffi::c_int) -> CUresult {
+        unsafe { (self.cuDeviceGetCount.as_ref().expect("Expected function, got error."))(count) }
     }
     pub unsafe fn cuDeviceGetName(
         &self,
@@ -1297,6 +1439,9 @@ impl Driver {
             )
         }
     }
+    pub unsafe fn cuCtxDestroy_v2(&self, ctx: CUcontext) -> CUresult {
+        unsafe { (self.cuCtxDestroy_v2.as_ref().expect("Expected function, got error."))(ctx) }
+    }
     pub unsafe fn cuCtxPushCurrent_v2(&self, ctx: CUcontext) -> CUresult {
         unsafe { (self.cuCtxPushCurrent_v2.as_ref().expect("Expected function, got error."))(ctx) }
     }
@@ -1312,6 +1457,48 @@ impl Driver {
     pub unsafe fn cuCtxGetLimit(&self, pvalue: *mut usize, limit: CUlimit) -> CUresult {
         unsafe {
             (self.cuCtxGetLimit.as_ref().expect("Expected function, got error."))(pvalue, limit)
+        }
+    }
+    pub unsafe fn cuModuleLoadData(
+        &self,
+        module: *mut CUmodule,
+        image: *const ::core::ffi::c_void,
+    ) -> CUresult {
+        unsafe {
+            (self.cuModuleLoadData.as_ref().expect("Expected function, got error."))(module, image)
+        }
+    }
+    pub unsafe fn cuModuleLoadDataEx(
+        &self,
+        module: *mut CUmodule,
+        image: *const ::core::ffi::c_void,
+        numOptions: ::core::ffi::c_uint,
+        options: *mut CUjit_option,
+        optionValues: *mut *mut ::core::ffi::c_void,
+    ) -> CUresult {
+        unsafe {
+            (self.cuModuleLoadDataEx.as_ref().expect("Expected function, got error."))(
+                module,
+                image,
+                numOptions,
+                options,
+                optionValues,
+            )
+        }
+    }
+    pub unsafe fn cuModuleUnload(&self, hmod: CUmodule) -> CUresult {
+        unsafe { (self.cuModuleUnload.as_ref().expect("Expected function, got error."))(hmod) }
+    }
+    pub unsafe fn cuModuleGetFunction(
+        &self,
+        hfunc: *mut CUfunction,
+        hmod: CUmodule,
+        name: *const ::core::ffi::c_char,
+    ) -> CUresult {
+        unsafe {
+            (self.cuModuleGetFunction.as_ref().expect("Expected function, got error."))(
+                hfunc, hmod, name,
+            )
         }
     }
     pub unsafe fn cuModuleGetGlobal_v2(
@@ -1382,33 +1569,35 @@ impl Driver {
     pub unsafe fn cuLinkDestroy(&self, state: CUlinkState) -> CUresult {
         unsafe { (self.cuLinkDestroy.as_ref().expect("Expected function, got error."))(state) }
     }
+    pub unsafe fn cuLibraryLoadData(
+        &self,
+        library: *mut CUlibrary,
+        code: *const ::core::ffi::c_void,
+        jitOptions: *mut CUjit_option,
+        jitOptionsValues: *mut *mut ::core::ffi::c_void,
+        numJitOptions: ::core::ffi::c_uint,
+        libraryOptions: *mut CUlibraryOption,
+        libraryOptionValues: *mut *mut ::core::ffi::c_void,
+        numLibraryOptions: ::core::ffi::c_uint,
+    ) -> CUresult {
+        unsafe {
+            (self.cuLibraryLoadData.as_ref().expect("Expected function, got error."))(
+                library,
+                code,
+                jitOptions,
+                jitOptionsValues,
+                numJitOptions,
+                libraryOptions,
+                libraryOptionValues,
+                numLibraryOptions,
+            )
+        }
+    }
     pub unsafe fn cuKernelGetFunction(&self, pFunc: *mut CUfunction, kernel: CUkernel) -> CUresult {
         unsafe {
             (self.cuKernelGetFunction.as_ref().expect("Expected function, got error."))(
                 pFunc, kernel,
             )
-        }
-    }
-    pub unsafe fn cuLibraryGetGlobal(
-        &self,
-        dptr: *mut CUdeviceptr,
-        bytes: *mut usize,
-        library: CUlibrary,
-        name: *const ::core::ffi::c_char,
-    ) -> CUresult {
-        unsafe {
-            (self.cuLibraryGetGlobal.as_ref().expect("Expected function, got error."))(
-                dptr, bytes, library, name,
-            )
-        }
-    }
-    pub unsafe fn cuKernelGetName(
-        &self,
-        name: *mut *const ::core::ffi::c_char,
-        hfunc: CUkernel,
-    ) -> CUresult {
-        unsafe {
-            (self.cuKernelGetName.as_ref().expect("Expected function, got error."))(name, hfunc)
         }
     }
     pub unsafe fn cuMemGetInfo_v2(&self, free: *mut usize, total: *mut usize) -> CUresult {
@@ -1451,6 +1640,32 @@ impl Driver {
     pub unsafe fn cuMemHostUnregister(&self, p: *mut ::core::ffi::c_void) -> CUresult {
         unsafe { (self.cuMemHostUnregister.as_ref().expect("Expected function, got error."))(p) }
     }
+    pub unsafe fn cuMemcpyHtoDAsync_v2(
+        &self,
+        dstDevice: CUdeviceptr,
+        srcHost: *const ::core::ffi::c_void,
+        ByteCount: usize,
+        hStream: CUstream,
+    ) -> CUresult {
+        unsafe {
+            (self.cuMemcpyHtoDAsync_v2.as_ref().expect("Expected function, got error."))(
+                dstDevice, srcHost, ByteCount, hStream,
+            )
+        }
+    }
+    pub unsafe fn cuMemcpyDtoHAsync_v2(
+        &self,
+        dstHost: *mut ::core::ffi::c_void,
+        srcDevice: CUdeviceptr,
+        ByteCount: usize,
+        hStream: CUstream,
+    ) -> CUresult {
+        unsafe {
+            (self.cuMemcpyDtoHAsync_v2.as_ref().expect("Expected function, got error."))(
+                dstHost, srcDevice, ByteCount, hStream,
+            )
+        }
+    }
     pub unsafe fn cuArray3DGetDescriptor_v2(
         &self,
         pArrayDescriptor: *mut CUDA_ARRAY3D_DESCRIPTOR,
@@ -1487,6 +1702,24 @@ impl Driver {
             )
         }
     }
+    pub unsafe fn cuStreamCreate(
+        &self,
+        phStream: *mut CUstream,
+        Flags: ::core::ffi::c_uint,
+    ) -> CUresult {
+        unsafe {
+            (self.cuStreamCreate.as_ref().expect("Expected function, got error."))(phStream, Flags)
+        }
+    }
+    pub unsafe fn cuStreamGetId(
+        &self,
+        hStream: CUstream,
+        streamId: *mut ::core::ffi::c_ulonglong,
+    ) -> CUresult {
+        unsafe {
+            (self.cuStreamGetId.as_ref().expect("Expected function, got error."))(hStream, streamId)
+        }
+    }
     pub unsafe fn cuStreamGetCtx(&self, hStream: CUstream, pctx: *mut CUcontext) -> CUresult {
         unsafe {
             (self.cuStreamGetCtx.as_ref().expect("Expected function, got error."))(hStream, pctx)
@@ -1515,6 +1748,24 @@ impl Driver {
             )
         }
     }
+    pub unsafe fn cuStreamSynchronize(&self, hStream: CUstream) -> CUresult {
+        unsafe {
+            (self.cuStreamSynchronize.as_ref().expect("Expected function, got error."))(hStream)
+        }
+    }
+    pub unsafe fn cuStreamWriteValue32_v2(
+        &self,
+        stream: CUstream,
+        addr: CUdeviceptr,
+        value: cuuint32_t,
+        flags: ::core::ffi::c_uint,
+    ) -> CUresult {
+        unsafe {
+            (self.cuStreamWriteValue32_v2.as_ref().expect("Expected function, got error."))(
+                stream, addr, value, flags,
+            )
+        }
+    }
     pub unsafe fn cuFuncGetAttribute(
         &self,
         pi: *mut ::core::ffi::c_int,
@@ -1540,6 +1791,9 @@ impl Driver {
         unsafe {
             (self.cuFuncGetName.as_ref().expect("Expected function, got error."))(name, hfunc)
         }
+    }
+    pub unsafe fn cuFuncLoad(&self, function: CUfunction) -> CUresult {
+        unsafe { (self.cuFuncLoad.as_ref().expect("Expected function, got error."))(function) }
     }
     pub unsafe fn cuGraphKernelNodeGetParams_v2(
         &self,
@@ -1629,6 +1883,25 @@ impl Driver {
         unsafe {
             (self.cuGraphGetEdges_v2.as_ref().expect("Expected function, got error."))(
                 hGraph, from, to, edgeData, numEdges,
+            )
+        }
+    }
+    pub unsafe fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        &self,
+        numBlocks: *mut ::core::ffi::c_int,
+        func: CUfunction,
+        blockSize: ::core::ffi::c_int,
+        dynamicSMemSize: usize,
+    ) -> CUresult {
+        unsafe {
+            (self
+                .cuOccupancyMaxActiveBlocksPerMultiprocessor
+                .as_ref()
+                .expect("Expected function, got error."))(
+                numBlocks,
+                func,
+                blockSize,
+                dynamicSMemSize,
             )
         }
     }

@@ -10,8 +10,8 @@ use foldhash::HashSet;
 
 use super::clock;
 use super::guard::{Inside, contained};
+use super::ledger;
 use super::per_process::{PerProcess, generation};
-use super::{device, ledger};
 use crate::event::{Nanos, ProcessInfo};
 use crate::wire::device::DeviceMemory;
 use crate::wire::socket::{self, Message};
@@ -115,7 +115,6 @@ extern "C" fn at_exit() {
     let Some(_inside) = Inside::enter() else { return };
     contained(|| {
         if let Some(session) = attached() {
-            device::exiting(session);
             ledger::sample_all(session);
         }
     });

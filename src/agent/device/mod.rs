@@ -1,31 +1,36 @@
 //! Modules, launches and the in-kernel heap.
 
+mod costs;
+mod graphs;
+mod heap;
+mod images;
+mod kernels;
+mod launches;
+mod linker;
+mod lookups;
+mod modules;
+mod shapes;
+mod source;
+
 use super::contexts::Context;
-use super::driver::sys::{CUgraphExec, CUgraphNode, CUstream};
-use super::hook::{After, Hook};
+use super::hook::Hook;
 use super::session::Session;
 
-pub static TABLES: &[&[&Hook]] = &[];
+pub use graphs::{graph_destroyed, graph_instantiated, launching_graph};
 
-/// `kernels` are the kernel nodes that the executable graph was made or updated from.
-pub fn graph_instantiated(
-    _session: &'static Session,
-    _graph: CUgraphExec,
-    _kernels: &[CUgraphNode],
-) {
-}
-
-pub fn launching_graph(
-    _session: &'static Session,
-    _graph: CUgraphExec,
-    _stream: CUstream,
-) -> impl After {
-    |_| {}
-}
-
-pub fn graph_destroyed(_graph: CUgraphExec) {}
+pub static TABLES: &[&[&Hook]] =
+    &[modules::HOOKS, lookups::HOOKS, launches::HOOKS, graphs::HOOKS, costs::HOOKS];
 
 /// The driver has destroyed the context; the recorder hears of it next.
-pub fn context_ended(_session: &'static Session, _context: &'static Context) {}
+pub fn context_ended(_session: &'static Session, context: &'static Context) {
+    forget_handles();
+    kernels::context_ended(context);
+    images::context_ended(context);
+    heap::context_ended(context);
+}
 
-pub fn exiting(_session: &'static Session) {}
+/// The driver may now give the handles of some functions to others.
+fn forget_handles() {
+    kernels::forget_handles();
+    lookups::forget_handles();
+}

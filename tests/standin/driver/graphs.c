@@ -1,10 +1,11 @@
-// Stream capture, and graphs of allocation and free nodes.
+// Stream capture, and graphs of kernel, allocation and free nodes.
 #include <string.h>
 
-#include "internal.h"
+#include "modules.h"
 
-enum { ALLOC_NODE = 10, FREE_NODE = 11 };
-struct Node { int type; CUdeviceptr address; size_t size; };
+enum { KERNEL_NODE, ALLOC_NODE = 10, FREE_NODE = 11 };
+struct KernelParams { CUfunction function; unsigned grid[3], block[3], shared; void *rest[4]; };
+struct Node { int type; CUdeviceptr address; size_t size; struct KernelParams kernel; };
 struct Graph { size_t count, bytes; struct Node nodes[64]; };
 struct AllocParams { Placement placement; void *access; size_t access_count, size; CUdeviceptr address; };
 
@@ -20,6 +21,15 @@ int capture_alloc(CUgraph graph, CUdeviceptr *out, size_t size) {
 
 int capture_free(CUgraph graph, CUdeviceptr address) { return graph->nodes[graph->count++] = (struct Node){FREE_NODE, address}, OK; }
 
+int capture_kernel(CUgraph graph, const LaunchConfig *config, CUfunction function) {
+    struct Node node = {KERNEL_NODE, .kernel = {function, .shared = config->shared}};
+    memcpy(node.kernel.grid, config->grid, sizeof config->grid);
+    memcpy(node.kernel.block, config->block, sizeof config->block);
+    return graph->nodes[graph->count++] = node, OK;
+}
+
+int cuGraphKernelNodeGetParams_v2(struct Node *node, struct KernelParams *out) { return *out = node->kernel, OK; }
+int cuGraphNodeSetEnabled(CUgraphExec graph, struct Node *node, unsigned enabled) { return OK; }
 int cuThreadExchangeStreamCaptureMode(int *mode) { return OK; }
 int cuStreamBeginCapture_v2(CUstream stream, int mode) { return stream->capture = calloc(1, sizeof(struct Graph)), OK; }
 int cuStreamEndCapture(CUstream stream, CUgraph *out) { return *out = stream->capture, stream->capture = NULL, OK; }

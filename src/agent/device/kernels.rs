@@ -1,0 +1,273 @@
+//! The kernels that the program launches, each described to the recorder once.
+
+use std::ffi::CString;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
+
+use foldhash::HashMap;
+
+use super::heap::{self, Binding};
+use super::images;
+use super::lookups::{self, Subject};
+use super::shapes::{Shape, Shapes};
+use crate::agent::contexts::Context;
+use crate::agent::driver::sys::{self, CUfunction, CUfunction_attribute};
+use crate::agent::driver::{beside_capture, driver, query};
+use crate::agent::ledger::Meter;
+use crate::agent::per_process::PerProcess;
+use crate::agent::session::Session;
+use crate::event::KernelInfo;
+use crate::wire::device::{COUNTERS, COUNTERS_SIZE, DeviceMemory, DeviceNote, KernelPlace};
+use crate::wire::{Note, SharedMemory};
+
+/// One kernel in one context. It is leaked, so that a launch needs no count of references.
+pub struct Kernel {
+    pub id: u32,
+    pub context: &'static Context,
+    /// In shared memory, so that the count outlives a crash.
+    pub launches: &'static AtomicU64,
+    /// What its first launch costs has been booked.
+    pub settled: AtomicBool,
+    /// Its launch makes the driver take the heap.
+    pub uses_heap: bool,
+    /// Set if a call's return address does not tell it from other kernels: its link's address, and place.
+    pub ambiguous: Option<(u64, KernelPlace)>,
+    shapes: Mutex<Shapes>,
+}
+
+/// A kernel, and the driver's present handle for it.
+#[derive(Clone, Copy)]
+pub struct Found {
+    pub kernel: &'static Kernel,
+    function: usize,
+}
+
+#[derive(Default)]
+struct Known {
+    /// So that a module which is loaded again and again adds nothing.
+    kernels: HashMap<Identity, &'static Kernel>,
+    count: u32,
+    counters: &'static [AtomicU64],
+}
+
+/// Context, name, registers with local and shared memory, and instrumented image.
+type Identity = (u32, String, [u32; 3], Option<u32>);
+
+/// By context and the handle that the program launches.
+static BY_HANDLE: PerProcess<RwLock<HashMap<(u32, usize), Found>>> = PerProcess::new();
+static KNOWN: PerProcess<Mutex<Known>> = PerProcess::new();
+
+pub fn forget_handles() {
+    BY_HANDLE.get().write().unwrap_or_else(PoisonError::into_inner).clear();
+}
+
+pub fn context_ended(context: &Context) {
+    KNOWN.lock().kernels.retain(|_, kernel| kernel.context.id != context.id);
+}
+
+/// The next launch of each kernel may take memory again.
+pub fn unsettle_all() {
+    KNOWN.lock().kernels.values().for_each(|kernel| kernel.settled.store(false, Relaxed));
+}
+
+/// Makes the kernel ready to be launched, if it is new.
+///
+/// # Safety
+/// The handle must be one that the program gives the driver as a function or a library's kernel.
+#[inline]
+pub unsafe fn find(
+    session: &'static Session,
+    context: &'static Context,
+    handle: CUfunction,
+) -> Option<Found> {
+    let known = BY_HANDLE
+        .get()
+        .read()
+        .unwrap_or_else(PoisonError::into_inner)
+        .get(&(context.id, handle.addr()))
+        .copied();
+    // SAFETY: the caller vouches for the handle.
+    known.or_else(|| {
+        context.enter(|| beside_capture(|| unsafe { discover(session, context, handle) }))?
+    })
+}
+
+#[cold]
+unsafe fn discover(
+    session: &'static Session,
+    context: &'static Context,
+    handle: CUfunction,
+) -> Option<Found> {
+    // SAFETY: the caller vouches for the handle, and the driver has accepted it once it gives a module.
+    let (function, module, name) = unsafe {
+        // Loading the code now keeps it apart from the local memory that the launch may take.
+        let mut meter = Meter::start(session, context);
+        let function = function_of(handle);
+        let module = query(|module| driver().cuFuncGetModule(module, function))?;
+        if driver().cuFuncLoad.is_ok() {
+            driver().cuFuncLoad(function);
+        }
+        lookups::book(session, context, &mut meter, Subject::Function(function));
+        (function, module, lookups::name_of(handle, function).unwrap_or_else(|| "(unnamed)".into()))
+    };
+    // SAFETY: the module is the function's.
+    let binding = unsafe { heap::bind(session, context, module, &name) };
+    let children = binding
+        .as_ref()
+        .ok()
+        .and_then(Option::as_ref)
+        .filter(|b| b.fresh && b.image.launches_kernels);
+    for child in children.iter().flat_map(|binding| &binding.image.kernels) {
+        let name = CString::new(child.name.as_str()).ok()?;
+        // SAFETY: the name is a string, and the handle is the driver's own.
+        unsafe {
+            let child = query(|out| driver().cuModuleGetFunction(out, module, name.as_ptr()));
+            child.map(|child| find(session, context, child));
+        }
+    }
+
+    let kernel = describe(session, context, function, name, binding)?;
+    let found = Found { kernel, function: function.expose_provenance() };
+    BY_HANDLE
+        .get()
+        .write()
+        .unwrap_or_else(PoisonError::into_inner)
+        .insert((context.id, handle.addr()), found);
+    Some(found)
+}
+
+fn describe(
+    session: &'static Session,
+    context: &'static Context,
+    function: CUfunction,
+    name: String,
+    binding: Result<Option<Binding>, String>,
+) -> Option<&'static Kernel> {
+    let sizes @ [registers, local_bytes, static_shared] = [
+        sys::CU_FUNC_ATTRIBUTE_NUM_REGS,
+        sys::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES,
+        sys::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
+    ]
+    .map(|name| attribute(function, name));
+    let (binding, uncovered) = match binding {
+        Ok(None) => (None, images::why_uncovered(&name)),
+        Ok(binding) => (binding, None),
+        Err(reason) => (None, Some(reason)),
+    };
+    let identity =
+        (context.id, name.clone(), sizes, binding.as_ref().map(|binding| binding.image.id));
+    let mut known = KNOWN.lock();
+    if let Some(kernel) = known.kernels.get(&identity) {
+        return Some(kernel);
+    }
+
+    let mut info = KernelInfo {
+        name,
+        registers,
+        local_bytes,
+        static_shared,
+        uncovered,
+        ..KernelInfo::default()
+    };
+    let (mut place, mut ambiguous) = (None, None);
+    if let Some(Binding { image, link, .. }) = &binding
+        && let Some((index, own)) =
+            (0..).zip(&image.kernels).find(|(_, kernel)| kernel.name == info.name)
+    {
+        info.local_bytes = local_bytes.saturating_sub(own.added_stack);
+        info.heap_call_lines = own.lines.iter().cloned().collect();
+        place = Some(KernelPlace { image: image.id, index });
+        ambiguous = place
+            .filter(|_| own.shares_calls && !image.launches_kernels)
+            .map(|place| (*link, place));
+    }
+    let (id, launches) = known.next_counter(session)?;
+    let kernel = &*Box::leak(Box::new(Kernel {
+        id,
+        context,
+        launches,
+        settled: AtomicBool::new(false),
+        uses_heap: binding.is_some() || info.uncovered.is_some(),
+        ambiguous,
+        shapes: Mutex::default(),
+    }));
+    known.kernels.insert(identity, kernel);
+    if !session.note(&Note::Device(DeviceNote::Kernel { id, context: context.id, info, place })) {
+        session.header().count_lost(1);
+    }
+    if binding.is_some() {
+        heap::ready(session, context);
+    }
+    Some(kernel)
+}
+
+impl Known {
+    fn next_counter(&mut self, session: &Session) -> Option<(u32, &'static AtomicU64)> {
+        if self.counters.is_empty() {
+            let (memory, file) = SharedMemory::create(COUNTERS_SIZE).ok()?;
+            let table = self.count / COUNTERS as u32;
+            if session.share(DeviceMemory::Counters { table }, &file).is_err() {
+                session.header().count_lost(1);
+            }
+            self.counters = Box::leak(Box::new(memory)).words();
+        }
+        self.count += 1;
+        Some((self.count - 1, self.counters.split_off_first()?))
+    }
+}
+
+impl Found {
+    /// Notes the shape of a launch that the driver has accepted.
+    #[inline]
+    pub fn saw(&self, session: &Session, shape: Shape) {
+        let mut shapes = self.shapes();
+        if shapes.widen(shape) {
+            self.tell(session, &mut shapes, |shapes, function, device| {
+                shapes.measure(function, device, shape)
+            });
+        }
+    }
+
+    /// Notes a launch that the driver called invalid, if that was for its shared memory.
+    pub fn refused(&self, session: &Session, shape: Shape) {
+        self.tell(session, &mut self.shapes(), |shapes, function, _| {
+            shapes.refuse(function, shape)
+        });
+    }
+
+    #[inline]
+    fn shapes(&self) -> MutexGuard<'static, Shapes> {
+        self.kernel.shapes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[cold]
+    fn tell(
+        &self,
+        session: &Session,
+        shapes: &mut Shapes,
+        update: impl FnOnce(&mut Shapes, CUfunction, u32),
+    ) {
+        let Kernel { id, context, .. } = *self.kernel;
+        context.enter(|| {
+            update(shapes, std::ptr::with_exposed_provenance_mut(self.function), context.device)
+        });
+        session.note(&Note::Device(DeviceNote::Shapes { id, launches: shapes.launches.clone() }));
+    }
+}
+
+/// The current context's function for a library's kernel; any other handle as it is.
+///
+/// # Safety
+/// As for [`find`].
+pub unsafe fn function_of(handle: CUfunction) -> CUfunction {
+    // SAFETY: the driver tells the two kinds of handle apart.
+    let function = |_| unsafe { query(|out| driver().cuKernelGetFunction(out, handle.cast())) };
+    driver().cuKernelGetFunction.as_ref().ok().and_then(function).unwrap_or(handle)
+}
+
+/// Zero if the driver does not say. The function must be one that the driver has accepted.
+pub fn attribute(function: CUfunction, name: CUfunction_attribute) -> u32 {
+    // SAFETY: the driver writes one number, and checks the handle.
+    unsafe { query(|out| driver().cuFuncGetAttribute(out, name, function)) }.unwrap_or(0) as u32
+}
