@@ -37,13 +37,13 @@ pub enum Plan {
 
 /// Must see a history from its first event.
 pub struct WhatIf {
-    ranks: bool,
     /// Indexed by heap id.
     trials: Vec<Trial>,
 }
 
 struct Trial {
     wanted: bool,
+    is_search: bool,
     kind: HeapKind,
     feed: Feed,
     simulations: Vec<Simulation>,
@@ -62,12 +62,13 @@ impl WhatIf {
             };
             Trial {
                 wanted: serves_the_program(heap, catalog),
+                is_search: !matches!(plan, Plan::Given(_)),
                 kind: heap.kind,
                 feed: Feed::new(memory, recorded, catalog.recording.starts_midway),
                 simulations: configs.into_iter().map(Simulation::new).collect(),
             }
         });
-        Self { ranks: !matches!(plan, Plan::Given(_)), trials: trials.collect() }
+        Self { trials: trials.collect() }
     }
 
     pub fn only(mut self, heaps: &[HeapId]) -> Self {
@@ -94,9 +95,7 @@ impl WhatIf {
                 memory_inferred: inferred.is_some(),
                 predictions: trial.simulations.iter().map(|each| each.predict(inferred)).collect(),
             };
-            if self.ranks {
-                // Garbage collection does nothing without a cap.
-                outcome.predictions.retain(|each| cap.is_some() || !each.config.collects_garbage());
+            if trial.is_search {
                 outcome.rank();
             }
             outcome
@@ -121,6 +120,10 @@ fn serves_the_program(heap: &HeapInfo, catalog: &Catalog) -> bool {
 
 impl Trial {
     fn run(&mut self) {
+        // Garbage collection does nothing without a cap, and programs set theirs at the start.
+        if self.is_search && self.feed.cap.is_none() {
+            self.simulations.retain(|each| !each.config.collects_garbage());
+        }
         let requests = &self.feed.requests;
         let run = |simulations: &mut [Simulation]| {
             simulations.iter_mut().for_each(|simulation| simulation.run(requests));

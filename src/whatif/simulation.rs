@@ -119,7 +119,7 @@ pub trait Allocator {
 }
 
 pub struct Simulation {
-    config: Config,
+    pub config: Config,
     account: Account,
     state: Box<dyn Serve + Send>,
 }
@@ -128,6 +128,8 @@ pub struct Simulation {
 struct Account {
     driver: Driver,
     refused: bool,
+    /// A request that the program relied on was refused, so it would have got no further.
+    has_died: bool,
 }
 
 impl Simulation {
@@ -146,7 +148,7 @@ impl Simulation {
 
     /// `inferred` is the most that the recorded run is known to have had, if it met an unstated limit.
     pub fn predict(&self, inferred: Option<u64>) -> Prediction {
-        let Account { driver, refused } = self.account;
+        let Account { driver, refused, .. } = self.account;
         let is_within = inferred.map_or(driver.cap.is_some(), |limit| driver.peak <= limit);
         let fits = (refused || is_within).then_some(!refused);
         Prediction {
@@ -172,7 +174,7 @@ trait Serve {
 
 struct State<A: Allocator> {
     allocator: A,
-    /// By slot. A request that was refused has none.
+    /// By slot. A pending block that was waited for has none.
     blocks: Vec<Option<A::Block>>,
     held: foldhash::HashSet<Slot>,
 }
@@ -218,14 +220,18 @@ impl<A: Allocator> State<A> {
 impl<A: Allocator> Serve for State<A> {
     fn serve(&mut self, requests: &[Request], account: &mut Account) {
         for &request in requests {
+            if account.has_died {
+                return;
+            }
             let driver = &mut account.driver;
             match request {
                 Request::Alloc { slot, size, lane } => {
                     if self.block(slot).is_none() {
                         let is_pinched = driver.pinch.is_some();
                         let block = self.alloc(size, lane, account);
-                        *self.block(slot) = block
+                        let block = block
                             .or_else(|| is_pinched.then(|| self.alloc(size, lane, account))?);
+                        (*self.block(slot), account.has_died) = (block, block.is_none());
                     }
                 }
                 Request::Try { size, lane } => {

@@ -1,6 +1,6 @@
 //! Address ranges that split and merge, with a free list for each pool: what best-fit allocators share.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
 
 pub type SpanId = u32;
@@ -38,10 +38,15 @@ impl Span {
 
 #[derive(Default)]
 struct Lists {
-    /// By size, then start.
-    free: BTreeSet<(u64, u64, SpanId)>,
+    /// By [`order`].
+    free: BTreeMap<u128, SpanId>,
     /// By start.
     unmapped: BTreeSet<(u64, SpanId)>,
+}
+
+/// Size, then start, as one number: comparing it takes no branch.
+fn order(size: u64, start: u64) -> u128 {
+    u128::from(size) << 64 | u128::from(start)
 }
 
 /// Only a taken span may be cut, so that the lists stay right.
@@ -94,7 +99,7 @@ impl Spans {
 
     /// The free spans of at least this size, smallest first.
     pub fn fitting(&self, pool: u32, size: u64) -> impl DoubleEndedIterator<Item = SpanId> {
-        self.pools[pool as usize].free.range((size, 0, 0)..).map(|&(.., id)| id)
+        self.pools[pool as usize].free.range(order(size, 0)..).map(|(_, &id)| id)
     }
 
     /// In address order.
@@ -111,7 +116,7 @@ impl Spans {
         let Span { start, size, state, pool, .. } = self[id];
         let lists = &mut self.pools[pool as usize];
         match state {
-            Use::Free => lists.free.remove(&(size, start, id)),
+            Use::Free => lists.free.remove(&order(size, start)).is_some(),
             Use::Unmapped => lists.unmapped.remove(&(start, id)),
             Use::Taken => false,
         };
@@ -146,7 +151,7 @@ impl Spans {
         let Span { start, size, pool, .. } = self[id];
         let lists = &mut self.pools[pool as usize];
         match state {
-            Use::Free => lists.free.insert((size, start, id)),
+            Use::Free => lists.free.insert(order(size, start), id).is_none(),
             Use::Unmapped => lists.unmapped.insert((start, id)),
             Use::Taken => false,
         };

@@ -25,6 +25,8 @@ fn strand() -> String {
     source("traces/strand.ghtrace").to_str().unwrap().into()
 }
 
+fn live_training() -> String { source("traces/torch-training.ghtrace").to_str().unwrap().into() }
+
 fn states(report: &Value) -> Vec<[Value; STATE.len()]> {
     report["heaps"]
         .as_array()
@@ -85,6 +87,7 @@ fn a_range_starts_with_the_state_at_its_start() {
         (data("h200-streams.default.pickle.gz"), &["ghtrace", "torch"][..]),
         (data("h100-rmm.dev0.csv"), &["ghtrace"]),
         (strand(), &["ghtrace"]),
+(live_training(), &["ghtrace"]),
     ] {
         let trace = gpuheap_top::import::open(&[file.clone().into()]).unwrap();
         let events: Vec<_> = trace.events(0..u64::MAX).flat_map(Result::unwrap).collect();
@@ -104,6 +107,16 @@ fn a_range_starts_with_the_state_at_its_start() {
             }
         }
     }
+}
+
+#[test]
+fn a_range_keeps_the_ledgers_rows() {
+    let trace = gpuheap_top::import::open(&[live_training().into()]).unwrap();
+    let from = format!("{}ns", trace.summary().unwrap().peak.time);
+    let scratch = export(&live_training(), "ghtrace", &["--from", &from]);
+    let rows = |file: &str| scratch.report(file, &from)["ledgers"][0]["rows"].take();
+    assert!(rows("out").as_array().unwrap().len() > 2);
+    assert_eq!(rows("out"), rows(&live_training()));
 }
 
 #[test]

@@ -20,6 +20,8 @@ pub struct Torch {
     pools: Vec<Pool>,
     pool_ids: HashMap<Pool, u32>,
     lowest_address: u64,
+    /// The end of the adopted segments, which lie above all new ones.
+    highest_address: u64,
     /// The searches of the large pools so far, which is the unit of a free segment's age.
     clock: u64,
     /// The start of the segment that was adopted last, and its free end.
@@ -40,6 +42,7 @@ impl Torch {
             pools: Vec::new(),
             pool_ids: HashMap::default(),
             lowest_address: FIRST_ADDRESS,
+            highest_address: FIRST_ADDRESS,
             clock: 0,
             adopting: None,
         }
@@ -81,8 +84,8 @@ impl Torch {
             let page = TorchConfig::page(TorchConfig::is_small(size));
             return expandable::map(&mut self.spans, pool, size, page, driver);
         }
+        self.lowest_address = self.lowest_address.checked_sub(segment)?;
         driver.take(segment);
-        self.lowest_address = self.lowest_address.saturating_sub(segment);
         let id = self.spans.add(pool, self.lowest_address, segment);
         Some(self.spans.release(id, Use::Free, self.clock))
     }
@@ -139,11 +142,15 @@ impl Allocator for Torch {
         driver: &mut Driver,
     ) {
         self.adopting = None;
-        if self.config.expandable || size == 0 || driver.reserved + size > driver.room() {
+        let start = FIRST_ADDRESS + start % FIRST_ADDRESS;
+        let overlaps = start < self.highest_address;
+        if self.config.expandable || overlaps || size == 0 || driver.reserved + size > driver.room()
+        {
             return;
         }
+        self.highest_address = start + size;
         driver.hold(driver.reserved + size);
-        let (pool, start) = (self.pool(lane, small), FIRST_ADDRESS + start % FIRST_ADDRESS);
+        let pool = self.pool(lane, small);
         let id = self.spans.add(pool, start, size);
         self.adopting = Some((start, self.spans.release(id, Use::Free, 0)));
     }

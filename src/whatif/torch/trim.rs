@@ -8,7 +8,7 @@ impl Torch {
     /// Everything that no block shares, in the default pool or a private one.
     pub(super) fn release_idle(&mut self, pool: u64, driver: &mut Driver) {
         for (id, each) in (0..).zip(&self.pools).filter(|(_, each)| each.lane.pool == pool) {
-            for hole in self.spans.fitting(id, 0).collect::<Vec<_>>() {
+            for hole in self.spans.fitting(id, TorchConfig::page(true)).collect::<Vec<_>>() {
                 if self.config.expandable {
                     expandable::unmap(&mut self.spans, hole, TorchConfig::page(each.small), driver);
                 } else if self.spans[hole].is_whole_segment() {
