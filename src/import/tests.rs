@@ -34,10 +34,13 @@ fn fuzz(sample: &[u8]) {
         assert!(trace.saved_summary().is_some(), "the model gave up on seed {seed}");
         assert_eq!(model.check(), Ok(()), "seed {seed}");
         whatif.finish();
- let (source, formats) = (Source { trace: &trace, reached: &|_| {} }, Format::value_variants());
- let format = formats[seed as usize % formats.len()];
- let cut = source.between(trace.end().time / 2, u64::MAX).unwrap();
- Source { trace: &cut, ..source }.export(format, None, tempfile::tempfile().unwrap()).unwrap();
+        let (source, formats) =
+            (Source { trace: &trace, reached: &|_| {} }, Format::value_variants());
+        let format = formats[seed as usize % formats.len()];
+        let cut = source.between(trace.end().time / 2, u64::MAX).unwrap();
+        Source { trace: &cut, ..source }
+            .export(format, None, tempfile::tempfile().unwrap())
+            .unwrap();
         opened += 1;
     }
     assert!((rounds / 20..rounds).contains(&opened), "{opened} of {rounds} mutants opened");

@@ -25,7 +25,9 @@ fn strand() -> String {
     source("traces/strand.ghtrace").to_str().unwrap().into()
 }
 
-fn live_training() -> String { source("traces/torch-training.ghtrace").to_str().unwrap().into() }
+fn live_training() -> String {
+    source("traces/torch-training.ghtrace").to_str().unwrap().into()
+}
 
 fn states(report: &Value) -> Vec<[Value; STATE.len()]> {
     report["heaps"]
@@ -87,7 +89,7 @@ fn a_range_starts_with_the_state_at_its_start() {
         (data("h200-streams.default.pickle.gz"), &["ghtrace", "torch"][..]),
         (data("h100-rmm.dev0.csv"), &["ghtrace"]),
         (strand(), &["ghtrace"]),
-(live_training(), &["ghtrace"]),
+        (live_training(), &["ghtrace"]),
     ] {
         let trace = gpuheap_top::import::open(&[file.clone().into()]).unwrap();
         let events: Vec<_> = trace.events(0..u64::MAX).flat_map(Result::unwrap).collect();

@@ -52,9 +52,11 @@ fn a_run_under_an_unstated_cap_is_reproduced() {
 
 #[test]
 fn a_live_recording_is_simulated_from_its_tensors_and_not_its_segments() {
-    let answer = whatif(source("traces/torch-training.ghtrace").to_str().unwrap(), &["--config", "default"]);
+    let answer =
+        whatif(source("traces/torch-training.ghtrace").to_str().unwrap(), &["--config", "default"]);
     let [heap] = &answer["heaps"].as_array().unwrap()[..] else { panic!("{answer}") };
-    let peaks = [&answer["results"][0], &heap["recorded"]].map(|each| each["peak_reserved"].as_f64().unwrap());
+    let peaks = [&answer["results"][0], &heap["recorded"]]
+        .map(|each| each["peak_reserved"].as_f64().unwrap());
     assert!(heap["kind"] == "torch" && (peaks[0] / peaks[1] - 1.0).abs() < 0.01, "{answer}");
 }
 
