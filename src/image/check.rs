@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::attributes::{self, by_function};
 use super::cubin::{self, Cubin, Relocation, Section, Symbol};
@@ -38,9 +38,9 @@ pub fn same_program(original: &Cubin, linked: &Cubin) -> Result<()> {
         };
         require(same, "section", section.name)?;
     }
+    let known: HashSet<_> = original.sections.iter().map(|section| section.name).collect();
     for section in linked.sections.iter().filter(|section| section.is_kernel_shared()) {
-        let known = || original.section(section.name).is_some();
-        require(section.header.size == 0 || known(), "section", section.name)?;
+        require(section.header.size == 0 || known.contains(section.name), "section", section.name)?;
     }
 
     let both = |id| [original, linked].map(|cubin| by_function(cubin, id));

@@ -6,6 +6,7 @@
 //! every thread that the GPU can run at once, so that no unread slot is ever overwritten.
 
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Deserialize, Serialize};
 
@@ -150,6 +151,10 @@ impl GpuCall {
         Origin((self.0[2] >> 40) as u32)
     }
 
+    pub fn forget_kernel(&mut self) {
+        self.0[2] -= u64::from(self.origin().0 - self.origin().image().0) << 40;
+    }
+
     pub fn block(&self) -> u64 {
         self.0[3] >> 10
     }
@@ -204,13 +209,20 @@ impl Ring {
         &self.0.words()[Self::SERIAL]
     }
 
-    /// Not zero once kernels may overlap, which voids [`Origin::kernel`].
+    /// Once kernels may overlap, one more than the first slot whose [`Origin::kernel`] is void.
     pub fn overlapping(&self) -> &AtomicU64 {
         &self.0.words()[Self::OVERLAPPING]
     }
 
     pub fn slot(&self, index: u64) -> &[AtomicU64; Self::SLOT_WORDS] {
         &self.0.words()[Self::FIRST_SLOT..].as_chunks().0[(index % Self::SLOTS) as usize]
+    }
+
+    /// The first slot from `start` on whose origin has yet to be written.
+    pub fn first_unwritten(&self, start: u64) -> u64 {
+        let is_written =
+            |&index: &u64| (self.slot(index)[2].load(Relaxed) ^ Self::lap_bit(index)) >> 63 == 0;
+        start + (start..start + Self::SLOTS).take_while(is_written).count() as u64
     }
 
     /// The top bit of the words of the slot with this index, once they are written.

@@ -100,7 +100,10 @@ fn each_call_has_its_footprint_kernel_and_line() {
 fn a_shared_function_names_every_kernel_that_may_be_running() {
     let scratch = scratch();
     let report = record(&scratch, "overlapping");
-    assert_eq!(attributions(&scratch), ["grow: grow:16", "grow or replace: make_row:8"]);
+    assert_eq!(
+        attributions(&scratch),
+        ["grow: make_row:8 grow:0", "grow: grow:16", "replace or grow: make_row:8"]
+    );
     assert_has(kernel(&report, "replace"), json!({ "allocs": 0, "possible_calls": 1 }));
 }
 

@@ -46,7 +46,9 @@ static void calls(void) {
 static void overlapping(void) {
     CUstream other;
     CHECK(cuStreamCreate(&other, 0));
+    launch(replace, NULL);
     launch(grow, NULL);
+    standin_gpu_malloc(in(grow, "make_row"), 8, HEAP + 160);
     launch(replace, other);
     standin_gpu_malloc(in(grow, "grow"), 64, HEAP);
     standin_gpu_malloc(in(replace, "make_row"), 8, HEAP + 80);

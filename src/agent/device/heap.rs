@@ -34,6 +34,7 @@ pub struct Binding {
 /// What a context has for recording its heap. The driver frees its own part with the context.
 struct Recording {
     ring: Ring,
+    room: u64,
     /// The device addresses of the control block and the ring.
     addresses: [CUdeviceptr; 2],
     /// The thread and stream that have launched every ambiguous kernel so far.
@@ -163,8 +164,13 @@ fn addresses(
     // The recorder sets the limit as it takes the ring, which it must do before it hears of the context's end.
     session.wait(PATIENCE, || (ring.limit().load(Relaxed) != 0).then_some(()));
     ring.limit().fetch_max(room, Relaxed);
-    let recording =
-        Recording { ring, addresses: [control, slots], lane: None, announced: HashMap::default() };
+    let recording = Recording {
+        ring,
+        room,
+        addresses: [control, slots],
+        lane: None,
+        announced: HashMap::default(),
+    };
     Ok(RECORDINGS.lock().entry(context.id).or_insert(recording).addresses)
 }
 
@@ -190,7 +196,7 @@ pub fn ready(session: &Session, context: &Context) {
 pub fn announce(context: &Context, launch: Option<(CUstream, (CUdeviceptr, KernelPlace))>) {
     let mut recordings = RECORDINGS.lock();
     let Some(recording) = recordings.get_mut(&context.id) else { return };
-    let Recording { ring, lane, announced, .. } = recording;
+    let Recording { ring, room, lane, announced, .. } = recording;
     let in_lane = |(stream, (link, place)): (CUstream, (CUdeviceptr, KernelPlace))| {
         // SAFETY: the stream is that of the program's launch. The driver writes one id.
         let own = (thread_id(), unsafe { query(|id| driver().cuStreamGetId(stream, id)) }?);
@@ -198,8 +204,9 @@ pub fn announce(context: &Context, launch: Option<(CUstream, (CUdeviceptr, Kerne
         (*lane.get_or_insert(own) == own).then_some(news.then_some((stream, link, place)))
     };
     let write = launch.filter(|_| ring.overlapping().load(Relaxed) == 0).and_then(in_lane);
-    if write.is_none() {
-        ring.overlapping().store(1, SeqCst);
+    if write.is_none() && ring.overlapping().load(Relaxed) == 0 {
+        let unread = ring.limit().load(Relaxed).saturating_sub(*room);
+        ring.overlapping().store(ring.first_unwritten(unread) + 1, SeqCst);
     }
     // A full stream blocks the call.
     drop(recordings);

@@ -83,7 +83,7 @@ impl ContextHeap {
             }
             let heap = self.reserve(heaps, self.clock.host(batch.calls[0].time()), turn);
             for call in &batch.calls {
-                if let Some(action) = self.translate(call, heap, batch.overlapping, turn) {
+                if let Some(action) = self.translate(call, heap, turn) {
                     turn.event(self.clock.host(call.time()), action);
                 }
             }
@@ -93,19 +93,14 @@ impl ContextHeap {
     }
 
     #[inline]
-    fn translate(
-        &mut self,
-        gpu: &GpuCall,
-        heap: HeapId,
-        overlapping: bool,
-        turn: &mut Turn,
-    ) -> Option<Action> {
+    fn translate(&mut self, gpu: &GpuCall, heap: HeapId, turn: &mut Turn) -> Option<Action> {
         let Some(api) = gpu.api() else {
             lose(1, turn);
             return None;
         };
-        let origin = if overlapping { gpu.origin().image() } else { gpu.origin() };
-        let (kernels, stack) = self.attribution.find(origin, gpu.return_address(), turn.history);
+
+        let (kernels, stack) =
+            self.attribution.find(gpu.origin(), gpu.return_address(), turn.history);
         let thread =
             GpuThread { grid: gpu.grid(), block: gpu.block(), thread: gpu.thread(), kernels };
         let call = Call { api, caller: Caller::Gpu(thread), stack, duration: gpu.duration() };

@@ -25,8 +25,7 @@ pub struct Batch {
     pub calls: Vec<GpuCall>,
     /// Calls that the GPU dropped since the last batch, or never finished writing.
     pub lost: u64,
-    /// What the host said of the running kernel does not hold.
-    pub overlapping: bool,
+
     pub behind: bool,
 }
 
@@ -69,7 +68,10 @@ impl Reader {
             batch.calls.clear();
             tail = self.tail;
         }
-        batch.overlapping = self.ring.overlapping().load(SeqCst) != 0;
+        if let Some(void_from) = self.ring.overlapping().load(SeqCst).checked_sub(1) {
+            let sound = void_from.saturating_sub(self.tail) as usize;
+            batch.calls.iter_mut().skip(sound).for_each(GpuCall::forget_kernel);
+        }
         batch.behind = batch.calls.len() == BATCH;
         let lost = self.ring.lost().load(Relaxed).max(self.lost);
         batch.lost = holes.saturating_add(lost - std::mem::replace(&mut self.lost, lost));
