@@ -16,25 +16,40 @@ __global__ void churn(int rounds) {
     }
 }
 
-template <class Work> void time(const char *name, int samples, int launches, int pause_ms, Work work) {
-    std::vector<long> times;
-    for (int sample = 0; sample <= samples; sample++) {
-        std::this_thread::sleep_for(std::chrono::milliseconds(pause_ms));
-        auto start = std::chrono::steady_clock::now();
-        for (int launch = 0; launch < launches; launch++) work();
-        // Many launches are timed as the host pays for them, and a single one until it is done.
-        if (launches == 1) CHECK(cudaDeviceSynchronize());
-        times.push_back((std::chrono::steady_clock::now() - start).count() / launches);
-        CHECK(cudaDeviceSynchronize());
-    }
-    std::sort(times.begin() + 1, times.end());
-    printf("%s: %ld\n", name, times[1 + samples / 2]);
+template <class Sample> void median(const char *name, int count, Sample sample) {
+    sample();
+    std::vector<double> times(count);
+    std::generate(times.begin(), times.end(), sample);
+    std::sort(times.begin(), times.end());
+    printf("%s: %.0f\n", name, times[count / 2]);
+}
+
+// As the host pays for it.
+double launch_time() {
+    constexpr int LAUNCHES = 500;
+    CHECK(cudaDeviceSynchronize());
+    auto start = std::chrono::steady_clock::now();
+    for (int launch = 0; launch < LAUNCHES; launch++) nothing<<<1, 1>>>();
+    return (std::chrono::steady_clock::now() - start).count() / LAUNCHES;
+}
+
+// By the GPU's clock.
+double churn_time(int blocks, int threads, int rounds, int pause_ms) {
+    static cudaEvent_t start, end;
+    if (!start) CHECK(cudaEventCreate(&start) || cudaEventCreate(&end));
+    std::this_thread::sleep_for(std::chrono::milliseconds(pause_ms));
+    CHECK(cudaEventRecord(start));
+    churn<<<blocks, threads>>>(rounds);
+    CHECK(cudaEventRecord(end) || cudaEventSynchronize(end));
+    float milliseconds;
+    CHECK(cudaEventElapsedTime(&milliseconds, start, end));
+    return milliseconds * 1e6;
 }
 
 int main() {
     CHECK(cudaSetDevice(0));
-    time("a launch", 101, 500, 0, [] { nothing<<<1, 1>>>(); });
-    time("32 threads, 100 mallocs and frees each", 11, 1, 0, [] { churn<<<1, 32>>>(100); });
-    time("65,536 threads, one malloc and free each", 31, 1, 40, [] { churn<<<256, 256>>>(1); });
-    time("the same with no pause for the recorder", 21, 1, 0, [] { churn<<<256, 256>>>(1); });
+    median("a launch", 41, launch_time);
+    median("32 threads, 100 mallocs and frees each", 5, [] { return churn_time(1, 32, 100, 0); });
+    median("65,536 threads, one malloc and free each", 7, [] { return churn_time(256, 256, 1, 60); });
+    median("the same with no pause for the recorder", 11, [] { return churn_time(256, 256, 1, 0); });
 }

@@ -25,3 +25,4 @@ with tempfile.TemporaryDirectory() as folder:
 for name, both in times.items():
     plain, recorded = map(statistics.median, both)
     print(f"{name}: {plain:,.0f} ns alone, {recorded:,.0f} ns recorded ({recorded / plain - 1:+.1%})")
+    print(f"  runs alone {sorted(both[0])}, recorded {sorted(both[1])}")

@@ -7,8 +7,10 @@ use super::read;
 
 /// The linker passes it up to each caller, and the wrapper has it.
 pub const READS_BLOCK_Z: u8 = 0x04;
+pub const MOST_THREADS: u8 = 0x05;
 pub const PARAMETER_BANK: u8 = 0x0a;
 pub const EXTERNS: u8 = 0x0f;
+pub const REQUIRED_THREADS: u8 = 0x10;
 pub const FRAME_SIZE: u8 = 0x11;
 pub const STACK_SIZE: u8 = 0x12;
 pub const CALL_STACK_SIZE: u8 = 0x1e;
@@ -40,6 +42,12 @@ pub fn without(data: &[u8], unwanted: u8) -> Vec<u8> {
         start = end;
     }
     kept
+}
+
+/// Each function's own attributes, by the section of its code.
+pub fn by_section<'a>(cubin: &Cubin<'a>) -> HashMap<usize, &'a [u8]> {
+    let infos = cubin.sections.iter().filter(|section| section.name.starts_with(b".nv.info."));
+    infos.map(|info| (info.header.info as usize, info.data)).collect()
 }
 
 /// One figure of each function that has it, by the function's name.

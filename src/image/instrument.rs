@@ -108,7 +108,14 @@ fn check_block_sizes(linked: &Cubin, linker: &mut impl Linker) -> Result<()> {
     let most_warps =
         |registers: u32| (512 / registers.clamp(1, 255).next_multiple_of(8) * 4).min(32);
     let registers = by_function(linked, attributes::REGISTERS);
-    let kernels = linked.symbols.iter().filter(|symbol| symbol.is_kernel());
+    let infos = attributes::by_section(linked);
+    // The compiler keeps a kernel within its launch bounds.
+    let has_bounds = |kernel: &cubin::Symbol| {
+        let info = kernel.section().and_then(|own| infos.get(&own)).copied().unwrap_or_default();
+        attributes::parse(info)
+            .any(|(id, _)| [attributes::MOST_THREADS, attributes::REQUIRED_THREADS].contains(&id))
+    };
+    let kernels = linked.symbols.iter().filter(|symbol| symbol.is_kernel() && !has_bounds(symbol));
     let bounded =
         kernels.filter_map(|kernel| Some((kernel.name, most_warps(*registers.get(kernel.name)?))));
     let (names, warps): (Vec<_>, Vec<_>) = bounded.filter(|&(_, warps)| warps < 32).unzip();

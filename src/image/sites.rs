@@ -42,9 +42,7 @@ impl Sites {
         {
             starts.insert((symbol.section().unwrap_or(0), symbol.entry.value), index);
         }
-        let infos = cubin.sections.iter().filter(|section| section.name.starts_with(b".nv.info."));
-        let infos: HashMap<_, _> =
-            infos.map(|info| (info.header.info as usize, info.data)).collect();
+        let infos = attributes::by_section(cubin);
         let others = other_imports(cubin);
         let mut indexes = HashMap::default();
 

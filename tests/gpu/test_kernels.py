@@ -112,6 +112,18 @@ def test_each_way_to_load_in_two_contexts(gpu, call, form):
     assert (kernels(report)["cells"]["launches"], calls(kernels(report)["cells"])) == (2, (64, 64, 0))
 
 
+@pytest.mark.parametrize("form", ["default", "native", "separate"])
+def test_demanding_kernels_on_two_streams(gpu, form):
+    table = kernels(record_unchanged(gpu, gpu.build("tests/programs/demanding_kernels.cu", *BUILDS[form])))
+    assert [table[name]["allocs"] for name in ("recursive", "many_registers", "sorting")] == [1024, 256, 256]
+
+
+def test_eager_loading_and_forced_ptx(gpu):
+    program = build(gpu, "every_call", *BUILDS["zstd"])
+    for setting in {"CUDA_MODULE_LOADING": "EAGER"}, {"CUDA_FORCE_PTX_JIT": "1"}:
+        record_unchanged(gpu, program, env=setting)
+
+
 def test_cupy_raw_kernel(gpu):
     report = record_unchanged(gpu, sys.executable, gpu.root / "examples/kernel/raw_kernel.py")
     assert calls(kernels(report)["running_sums"]) == (1024, 1024, 0)

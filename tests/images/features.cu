@@ -26,6 +26,13 @@ extern "C" __global__ void gives(Base **objects) {
     delete objects[0];
 }
 
+extern "C" __global__ void __launch_bounds__(64) many_registers(unsigned *out) {
+    unsigned state[80];
+    for (int i = 0; i < 80; i++) state[i] = out[i];
+    while (*out)
+        for (int i = 0; i < 80; i++) *out = state[i] = state[i] * state[(i + 1) % 80];
+}
+
 extern "C" __global__ void idle(int *out) {
     __shared__ int fixed[10];
     fixed[threadIdx.x] = 1;
