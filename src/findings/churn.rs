@@ -1,7 +1,7 @@
 //! `churn`: driver calls that a cache would have saved.
 
 use super::slow_calls;
-use super::tracks::Track;
+use super::tracks::{Track, Update};
 use super::words::{self, plural};
 use super::{Finding, Kind};
 use crate::event::{Alloc, Api, Call, Catalog, HeapKind, Nanos};
@@ -52,31 +52,42 @@ fn own_time(call: &Call, requested: u64) -> Nanos {
 }
 
 impl Spares {
+    /// The call's cost, if a spare block would have saved it.
     #[inline]
-    pub fn allocated(&mut self, alloc: &Alloc, reuse: &mut Reuse, now: Moment) {
+    pub fn allocated(&mut self, alloc: &Alloc) -> Option<Nanos> {
         let bucket = buckets::index(alloc.requested);
-        let fits = bucket != buckets::OVERSIZE || alloc.requested <= self.oversize;
-        if self.by_bucket[bucket] == 0 || !fits {
-            return;
+        if bucket == buckets::OVERSIZE && alloc.requested > self.oversize {
+            return None;
         }
-        self.by_bucket[bucket] -= 1;
-        if reuse.repeats == 0 {
-            *reuse = Reuse { first: now, api: alloc.call.api, ..Reuse::default() };
-        }
-        reuse.repeats += 1;
-        reuse.last = now.time;
-        reuse.bytes = reuse.bytes.saturating_add(alloc.requested);
-        reuse.time = reuse.time.saturating_add(own_time(&alloc.call, alloc.requested));
+        self.by_bucket[bucket] = self.by_bucket[bucket].checked_sub(1)?;
+        Some(own_time(&alloc.call, alloc.requested))
     }
 
+    /// The call's cost.
     #[inline]
-    pub fn freed(&mut self, block: &Block, call: &Call, reuse: &mut Reuse) {
+    pub fn freed(&mut self, block: &Block, call: &Call) -> Nanos {
         let spares = &mut self.by_bucket[usize::from(block.bucket)];
         *spares = spares.saturating_add(1);
         if usize::from(block.bucket) == buckets::OVERSIZE {
             self.oversize = block.requested;
         }
-        reuse.time = reuse.time.saturating_add(own_time(call, block.requested));
+        own_time(call, block.requested)
+    }
+}
+
+impl Reuse {
+    pub fn repeated(&mut self, update: &Update, api: Api, cost: Nanos) {
+        if self.repeats == 0 {
+            *self = Self { first: update.now, api, ..Self::default() };
+        }
+        self.repeats += 1;
+        self.last = update.now.time;
+        self.bytes = self.bytes.saturating_add(update.requested);
+        self.spend(cost);
+    }
+
+    pub fn spend(&mut self, cost: Nanos) {
+        self.time = self.time.saturating_add(cost);
     }
 }
 

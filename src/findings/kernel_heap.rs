@@ -18,7 +18,7 @@ pub fn finding(advice: ArenaAdvice, heap: &Heap, catalog: &Catalog) -> Option<Fi
         }
         _ => String::new(),
     };
-    let fill = match advice.limit {
+    let fill = |used: u64| match advice.limit {
         Some(limit) => format!(
             "{} of its {} ({})",
             bytes(used),
@@ -27,10 +27,15 @@ pub fn finding(advice: ArenaAdvice, heap: &Heap, catalog: &Catalog) -> Option<Fi
         ),
         None => bytes(used),
     };
+    // Of many threads that ask at once, one may be refused before the others have their blocks.
+    let later = (advice.peak_used > used.saturating_add(used / 10)).then(|| {
+        format!(" With the calls that returned later it reached {}.", fill(advice.peak_used))
+    });
+    let (fill, later) = (fill(used), later.unwrap_or_default());
     let counts = heap.counts;
     let mut message = format!(
         "The in-kernel heap ran out: malloc of {} returned NULL in {kernel}{}{thread}, when blocks \
-         filled {fill}. {} of {} failed.",
+         filled {fill}.{later} {} of {} failed.",
         bytes(failure.requested),
         at.unwrap_or_default(),
         count(counts.failed),

@@ -7,11 +7,11 @@
 use std::cell::LazyCell;
 use std::cmp::Reverse;
 
-use super::tracks::{Clock, Held, Track};
+use super::tracks::{Clock, Held, Track, Update};
 use super::words::{self, plural};
 use super::{Finding, Kind};
-use crate::event::{Alloc, Api, Catalog, HeapKind, Language, Nanos, StackId};
-use crate::model::{Block, Heap, Moment, site};
+use crate::event::{Api, Catalog, HeapKind, Language, Nanos, StackId};
+use crate::model::{Heap, Moment, site};
 use crate::units::{bytes, duration};
 
 const MIN_BYTES: u64 = 1 << 20;
@@ -32,22 +32,23 @@ const MAX_CANDIDATES: usize = 256;
 
 /// A step is a new high of a stack's live blocks, after a free or a pause since the high before.
 #[derive(Clone, Debug, Default)]
+#[repr(C)]
 pub struct Growth {
+    /// When it last had no blocks.
+    emptied: Nanos,
+    /// The high from which it last fell to under half.
+    collapsed_from: u64,
     high: Rise,
+    steps: u64,
+    old_frees: u64,
+    tail: Tail,
     /// The last high before the first step.
     base: Rise,
-    steps: u64,
     /// The steps that came after a free.
     cycles: u64,
     /// Since `base`: all new highs, and those by a block within twice the size of the one before.
     rises: u64,
     alike: u64,
-    /// The high from which it last fell to under half.
-    collapsed_from: u64,
-    /// When it last had no blocks.
-    emptied: Nanos,
-    old_frees: u64,
-    tail: Tail,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -70,8 +71,8 @@ struct Tail {
 impl Growth {
     /// `live` includes the new block.
     #[inline]
-    pub fn allocated(&mut self, alloc: &Alloc, live: Held, now: Moment, clock: Clock) {
-        let high = self.high;
+    pub fn allocated(&mut self, update: &Update, api: Api, duration: Nanos, live: Held) {
+        let (Update { requested, now, clock, .. }, high) = (*update, self.high);
         if live.blocks == 1 {
             self.emptied = now.time;
         }
@@ -81,13 +82,13 @@ impl Growth {
         if live.blocks <= high.held.blocks || live.bytes <= high.held.bytes {
             return;
         }
-        self.high = Rise { held: live, moment: now, clock, size: alloc.requested };
+        self.high = Rise { held: live, moment: now, clock, size: requested };
         if high.clock.allocs == 0 {
             return;
         }
-        let cycled = clock.frees > high.clock.frees || alloc.call.api == Api::GraphLaunch;
+        let cycled = clock.frees > high.clock.frees || api == Api::GraphLaunch;
         let between = now.time.saturating_sub(high.moment.time);
-        if cycled || between.saturating_sub(alloc.call.duration.unwrap_or(0)) >= PAUSE {
+        if cycled || between.saturating_sub(duration) >= PAUSE {
             if self.steps == 0 {
                 (self.base, self.cycles, self.rises, self.alike) = (high, 0, 0, 0);
             }
@@ -95,21 +96,32 @@ impl Growth {
             self.cycles += u64::from(cycled);
         }
         self.rises += 1;
-        self.alike +=
-            u64::from(alloc.requested.abs_diff(high.size) <= alloc.requested.min(high.size));
+        self.alike += u64::from(requested.abs_diff(high.size) <= requested.min(high.size));
     }
 
     #[inline]
-    pub fn freed(&mut self, block: &Block, by_program: bool, now: Nanos, clock: Clock) {
+    pub fn freed(&mut self, update: &Update, born: Option<Nanos>, by_program: bool) {
+        if self.steps == 0 {
+            return;
+        }
+        let age = |since: Nanos| update.now.time.saturating_sub(since);
+        let old = u64::from(born.is_some_and(|born| age(born) > age(self.emptied) / 4));
+        self.cleared(1, update.clock);
+        self.old_frees += old;
+        self.tail.old_frees += old;
+        self.tail.by_program += u64::from(by_program);
+    }
+
+    #[inline]
+    pub fn cleared(&mut self, blocks: u64, clock: Clock) {
         if self.tail.after_allocs != clock.allocs {
             self.tail = Tail { after_allocs: clock.allocs, ..Tail::default() };
         }
-        let old = now.saturating_sub(block.born) > now.saturating_sub(self.emptied) / 4;
-        let old = u64::from(old && self.steps > 0 && !block.inherited);
-        self.old_frees += old;
-        self.tail.old_frees += old;
-        self.tail.blocks += 1;
-        self.tail.by_program += u64::from(by_program);
+        self.tail.blocks += blocks;
+    }
+
+    pub fn steps(&self) -> u64 {
+        self.steps
     }
 
     fn gain(&self) -> u64 {

@@ -20,7 +20,7 @@ mod tests;
 mod tracks;
 mod words;
 
-pub use detector::{Detector, StackTotal};
+pub use detector::Detector;
 pub use finding::{Finding, Kind, Verdict};
 pub use savings::{quote, trial};
 pub use slow_calls::is_stall;

@@ -161,6 +161,18 @@ fn a_heaps_leak_is_not_told_again_for_its_segments() {
 }
 
 #[test]
+fn blocks_that_each_reset_takes_along_are_none() {
+    let mut run = Run::with(HeapKind::Custom, Layout::Exact);
+    let (temporary, kept) = (run.line(1), run.line(2));
+    for _ in 0..40 {
+        run.work(temporary);
+        run.alloc(kept, 8 * MIB);
+        run.event(Fact::Cleared { heap: run.heap });
+    }
+    run.is_healthy();
+}
+
+#[test]
 fn none_is_raised_after_a_gap() {
     let (mut run, _) = leaking(Run::new(), 50, 50);
     run.event(Fact::Lost { process: run.process, count: 1 });

@@ -178,7 +178,7 @@ impl Run {
 
     fn findings(&self) -> Vec<Finding> {
         let Watcher { catalog, model, detector } = &self.history.sink;
-        detector.findings(model, catalog)
+        detector.clone().findings(model, catalog)
     }
 
     #[track_caller]

@@ -133,7 +133,8 @@ impl HeapReport {
         let (survey, cache) = (heap.survey(), caches.of(heap.id));
         let (figures, own) =
             (survey.figures, ByStack::innermost(model, |other| other.id == heap.id));
-        let mut opaque_pools = own.by_owner(catalog);
+        let mut opaque_pools =
+            if heap.info.kind == HeapKind::Torch { Vec::new() } else { own.by_owner(catalog) };
         opaque_pools.retain(|owner| owner.opaque_pool);
         Self {
             kind: heap.info.kind,

@@ -9,6 +9,8 @@ use crate::event::Catalog;
 use crate::findings::Kind;
 use crate::model::{Ledger, LedgerItem, Model, site};
 
+const NOTABLE_GROWTH: u64 = 64 << 20;
+
 #[derive(Serialize)]
 pub struct LedgerReport {
     #[serde(flatten)]
@@ -16,6 +18,8 @@ pub struct LedgerReport {
     pub device_name: Option<String>,
     pub capacity: Option<u64>,
     pub rows: Vec<Row>,
+    /// What the driver itself holds at the end, where that is much more than at the moment.
+    pub later_rows: Vec<Row>,
     pub unexplained: Option<i64>,
     pub total: u64,
     pub other_processes: Option<u64>,
@@ -33,13 +37,14 @@ impl LedgerReport {
     /// Those that ran out of memory come first, and then the largest.
     pub fn all(
         model: &Model,
+        at_end: &[Ledger],
         heaps: &[HeapReport],
         findings: &[FindingReport],
         catalog: &Catalog,
     ) -> Vec<Self> {
         let ledgers = model.ledgers(catalog).into_iter();
         let mut ledgers: Vec<_> =
-            ledgers.map(|ledger| Self::new(&ledger, heaps, catalog)).collect();
+            ledgers.map(|ledger| Self::new(&ledger, at_end, heaps, catalog)).collect();
         ledgers.sort_by_cached_key(|ledger| {
             let mut own = findings.iter().filter(|found| found.place.key() == ledger.place.key());
             Reverse((own.any(|found| found.finding.kind == Kind::Oom), ledger.total))
@@ -47,7 +52,7 @@ impl LedgerReport {
         ledgers
     }
 
-    fn new(ledger: &Ledger, heaps: &[HeapReport], catalog: &Catalog) -> Self {
+    fn new(ledger: &Ledger, at_end: &[Ledger], heaps: &[HeapReport], catalog: &Catalog) -> Self {
         let mut rows = Vec::new();
         for entry in &ledger.entries {
             let (mut rest, mut site) = (entry.bytes, None);
@@ -69,7 +74,21 @@ impl LedgerReport {
                 site,
             }));
         }
+        let own = at_end
+            .iter()
+            .filter(|end| (end.process, end.device) == (ledger.process, ledger.device));
+        let later_rows = own.flat_map(|end| &end.entries).filter_map(|entry| {
+            let LedgerItem::Row(row, stack, _) = entry.item else { return None };
+            let now = ledger
+                .entries
+                .iter()
+                .find(|now| matches!(now.item, LedgerItem::Row(same, ..) if same == row));
+            let grew = entry.bytes.saturating_sub(now.map_or(0, |now| now.bytes)) >= NOTABLE_GROWTH;
+            let site = site::site(catalog, stack).map(site::label);
+            grew.then(|| Row { name: entry.item.label(catalog), bytes: entry.bytes, site })
+        });
         Self {
+            later_rows: later_rows.collect(),
             place: Place::new(catalog, ledger.process, ledger.device),
             device_name: catalog
                 .device(ledger.process, ledger.device)

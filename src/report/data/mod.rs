@@ -16,7 +16,7 @@ use crate::trace::{Cursor, Trace};
 use crate::whatif::{Outcome, WhatIf};
 pub use heap::{HeapReport, Quantiles};
 pub use kernel::KernelReport;
-pub use ledger::LedgerReport;
+pub use ledger::{LedgerReport, Row};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -141,7 +141,7 @@ impl Report {
             position: expected,
         };
         let last = trace.replay(&mut pass)?;
-        let Pass { detector, mut caches, .. } = pass;
+        let Pass { mut detector, mut caches, .. } = pass;
         let mut findings = detector.findings(&last, catalog);
 
         let outcomes = findings::trial(&findings, catalog).map(|trial| simulate(trace, trial));
@@ -157,12 +157,12 @@ impl Report {
             caches = BucketCaches::new(cache);
             Cursor::default().advance(trace, position, &mut caches)?;
         }
-        let model = match at {
-            Some(At::End) => last.before_teardown(),
-            _ if position == last.moment().events => last,
+        let (model, at_end) = match at {
+            Some(At::End) => (last.before_teardown(), Vec::new()),
+            _ if position == last.moment().events => (last, Vec::new()),
             _ => {
-                drop(last);
-                trace.model_at(position)?
+                let at_end = last.before_teardown().ledgers(catalog);
+                (trace.model_at(position)?, at_end)
             }
         };
 
@@ -200,7 +200,7 @@ impl Report {
             },
             peak_used: summary.peak_used,
             at: Chosen { name: At::name(at, &summary), moment: model.moment() },
-            ledgers: LedgerReport::all(&model, &heaps, &findings, catalog),
+            ledgers: LedgerReport::all(&model, &at_end, &heaps, &findings, catalog),
             findings,
             heaps,
             sites,

@@ -3,7 +3,7 @@
 use super::{Detail, process_name, unless_zero};
 use crate::findings::plural;
 use crate::report::Report;
-use crate::report::data::LedgerReport;
+use crate::report::data::{LedgerReport, Row};
 use crate::report::document::{Part, Table};
 use crate::units::{UNKNOWN, bytes, count, or_unknown, percent, signed_bytes};
 
@@ -26,7 +26,11 @@ impl Report {
                 context.and_then(|row| row.site.clone()).unwrap_or_default(),
                 kinds.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", "),
                 bytes(ledger.total),
-                or_unknown(heaps.clone().filter_map(|heap| heap.peak.reserved).max(), bytes),
+                heaps
+                    .clone()
+                    .map(|heap| heap.peak.reserved)
+                    .max()
+                    .map_or_else(String::new, |peak| or_unknown(peak, bytes)),
                 count(heaps.map(|heap| heap.counts.total()).sum()),
             ]
         });
@@ -91,10 +95,14 @@ impl Report {
 
 fn ledger_table(ledger: &LedgerReport, detail: Detail) -> Option<Part> {
     let row = |name: &str, figure: String| vec![name.into(), String::new(), figure];
-    let entries = ledger
-        .rows
-        .iter()
-        .map(|row| vec![row.name.clone(), row.site.clone().unwrap_or_default(), bytes(row.bytes)]);
+    let entry = |prefix: &str, row: &Row| {
+        vec![
+            format!("{prefix}{}", row.name),
+            row.site.clone().unwrap_or_default(),
+            bytes(row.bytes),
+        ]
+    };
+    let entries = ledger.rows.iter().map(|row| entry("", row));
     let (rest, others) = match ledger.per_device {
         true => ("unexplained (on the whole card)", "other recorded processes"),
         false => ("unexplained", "other processes"),
@@ -110,6 +118,7 @@ fn ledger_table(ledger: &LedgerReport, detail: Detail) -> Option<Part> {
         row(others, ledger.other_processes.map_or(UNKNOWN.into(), |held| unless_zero(held, bytes))),
     ];
     let rows = entries.chain(sums.into_iter().filter(|row| !row[2].is_empty()));
+    let rows = rows.chain(ledger.later_rows.iter().map(|row| entry("later in the run: ", row)));
     let card =
         ledger.device_name.iter().cloned().chain(ledger.capacity.map(bytes)).collect::<Vec<_>>();
     let mut caption = format!("{} on device {}", process_name(&ledger.place), ledger.place.device);

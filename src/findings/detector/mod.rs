@@ -1,24 +1,20 @@
-//! Shows each event to the findings that it concerns, and ranks what they have to say.
+//! Shows each event to the findings that it concerns.
 
-use std::cell::LazyCell;
-use std::cmp::Reverse;
+mod ranking;
 
 use foldhash::HashMap;
 
 use super::bad_free::BadFrees;
 use super::cache_misses::CacheMisses;
 use super::churn::{self, Spares};
-use super::leak::{self, Scene};
 use super::oom::Failures;
 use super::pinned::Pinned;
 use super::pool_release::PoolRelease;
 use super::retry::{Flushes, Retries};
 use super::slow_calls::SlowCalls;
-use super::tracks::{Clock, Tracks};
-use super::{Finding, Kind, Verdict, kernel_heap};
+use super::tracks::{Change, Clock, Tracks, Update};
 use crate::event::{
-    Action, Alloc, Call, Catalog, Fact, Failure, HeapId, HeapKind, Nanos, ProcessId, Region,
-    StackId,
+    Action, Alloc, Call, Fact, Failure, HeapId, HeapKind, Nanos, ProcessId, Region, StackId,
 };
 use crate::model::{ArenaDemand, Block, Heap, Model, Observer, Step};
 
@@ -27,6 +23,7 @@ use crate::model::{ArenaDemand, Block, Heap, Model, Observer, Step};
 pub struct Detector {
     /// Indexed by heap id.
     heaps: Vec<HeapWatch>,
+    tracks: Tracks,
     places: Vec<Place>,
     place_of: HashMap<(ProcessId, u32), usize>,
     ended: HashMap<ProcessId, Nanos>,
@@ -46,7 +43,6 @@ struct Place {
 #[derive(Clone, Debug, Default)]
 struct HeapWatch {
     place: usize,
-    tracks: Tracks,
     failures: Failures,
     bad_frees: BadFrees,
     pinned: Pinned,
@@ -55,17 +51,6 @@ struct HeapWatch {
     pool_release: PoolRelease,
     spares: Spares,
     cache_misses: CacheMisses,
-}
-
-/// What one stack did in one heap over the whole history. The empty stack has several.
-#[derive(Clone, Copy, Debug)]
-pub struct StackTotal {
-    pub heap: HeapId,
-    pub stack: StackId,
-    pub allocs: u64,
-    pub peak_bytes: u64,
-    /// Its blocks are regions of a nested heap.
-    pub lent: bool,
 }
 
 impl Observer for Detector {
@@ -83,10 +68,10 @@ impl Observer for Detector {
         };
         let watch = &mut self.heaps[heap.id.index()];
         let place = watch.place;
-        match heap.info.kind {
-            HeapKind::Kernel => self.arenas.observe(step, model),
-            _ => watch.pinned.observe(step, heap, model.moment()),
+        if heap.info.kind == HeapKind::Kernel {
+            return self.in_kernel(step, heap, model);
         }
+        watch.pinned.observe(step, heap, model.moment());
         match (action, &step.removed) {
             (Action::Alloc(alloc), _) => self.allocated(alloc, heap, model),
             (Action::Free(free), Some(block)) => self.freed(block, &free.call, heap, model),
@@ -112,7 +97,18 @@ impl Detector {
                     self.places.len() - 1
                 });
             self.places[place].heaps.push(heap.id);
+            self.tracks.add_heap();
             self.heaps.push(HeapWatch { place, ..HeapWatch::default() });
+        }
+    }
+
+    fn in_kernel(&mut self, step: &Step, heap: &Heap, model: &Model) {
+        self.arenas.observe(step, model);
+        let (action, bad_frees) = (&step.event.action, &mut self.heaps[heap.id.index()].bad_frees);
+        match (action, action.fact(), &step.removed) {
+            (Action::Free(free), _, Some(block)) => bad_frees.freed(block, free.call.stack),
+            (_, Some(Fact::BadFree(bad)), _) => bad_frees.observe(bad, heap, model),
+            _ => {}
         }
     }
 
@@ -120,21 +116,19 @@ impl Detector {
     fn allocated(&mut self, alloc: &Alloc, heap: &Heap, model: &Model) {
         let (watch, now) = (&mut self.heaps[heap.id.index()], model.moment());
         let place = &mut self.places[watch.place];
-        let track = watch.tracks.of(alloc.call.stack, alloc.requested);
-        track.add(alloc.used.max(alloc.requested).min(Block::MAX_SIZE));
-        track.allocs += 1;
-        if heap.info.kind == HeapKind::Kernel {
-            return;
-        }
         place.clock.allocs += 1;
-        track.last = place.clock.allocs;
-        if track.allocs == 1 {
-            track.first = track.last;
-        }
-        track.growth.allocated(alloc, track.live, now, place.clock);
-        if churn::applies(heap) {
-            watch.spares.allocated(alloc, &mut track.reuse, now);
-        }
+        let Alloc { requested, used, call: Call { api, stack, duration, .. }, .. } = *alloc;
+        let avoidable = churn::applies(heap).then(|| watch.spares.allocated(alloc)).flatten();
+        let change = Change::Allocated { api, duration: duration.unwrap_or(0), avoidable };
+        self.tracks.push(Update {
+            heap: heap.id,
+            stack,
+            requested,
+            used,
+            now,
+            clock: place.clock,
+            change,
+        });
         watch.failures.just_reusable = 0;
         watch.slow_calls.observe(&alloc.call, alloc.requested, heap, now);
         watch.pool_release.allocated(alloc, heap, now);
@@ -154,19 +148,12 @@ impl Detector {
     fn freed(&mut self, block: &Block, call: &Call, heap: &Heap, model: &Model) {
         let (watch, now) = (&mut self.heaps[heap.id.index()], model.moment());
         let place = &mut self.places[watch.place];
-        let track = watch.tracks.of(block.stack, block.requested);
-        track.subtract(block.used);
+        place.clock.frees += 1;
+        let cost = if churn::applies(heap) { watch.spares.freed(block, call) } else { 0 };
+        self.tracks.push(update(heap, block, model, place.clock, Change::freed(block, Some(cost))));
         // A tensor's free is never the program's own call.
         if heap.info.kind != HeapKind::Torch {
             watch.bad_frees.freed(block, call.stack);
-        }
-        if heap.info.kind == HeapKind::Kernel {
-            return;
-        }
-        place.clock.frees += 1;
-        track.growth.freed(block, true, now.time, place.clock);
-        if churn::applies(heap) {
-            watch.spares.freed(block, call, &mut track.reuse);
         }
         watch.slow_calls.observe(call, block.requested, heap, now);
         if heap.info.nested {
@@ -181,16 +168,21 @@ impl Detector {
         let place = &mut self.places[watch.place];
         match (fact, step.removed) {
             (Fact::Present { block, pending: false }, _) => {
-                watch
-                    .tracks
-                    .of(block.call.stack, block.requested)
-                    .add(block.used.min(Block::MAX_SIZE));
+                let inherited = heap
+                    .block(block.key)
+                    .map(|block| update(heap, block, model, place.clock, Change::Inherited));
+                inherited.into_iter().for_each(|update| self.tracks.push(update));
             }
             (Fact::Released { .. }, Some(block)) if !block.pending => {
-                let track = watch.tracks.of(block.stack, block.requested);
-                track.subtract(block.used);
-                track.growth.freed(&block, false, model.time(), place.clock);
+                self.tracks.push(update(
+                    heap,
+                    &block,
+                    model,
+                    place.clock,
+                    Change::freed(&block, None),
+                ));
             }
+            (Fact::Cleared { .. }, _) => self.tracks.clear(heap.id, place.clock),
             (Fact::Failed(failure), _) => self.failed(failure, heap, model),
             (Fact::BadFree(bad), _) => watch.bad_frees.observe(bad, heap, model),
             (Fact::Returned { requested, call, error: 0, .. }, _) => {
@@ -209,7 +201,7 @@ impl Detector {
     fn failed(&mut self, failure: &Failure, heap: &Heap, model: &Model) {
         let watch = &mut self.heaps[heap.id.index()];
         let place = &mut self.places[watch.place];
-        if heap.info.kind == HeapKind::Kernel || !failure.is_out_of_memory() {
+        if !failure.is_out_of_memory() {
             return;
         }
         place.clock.allocs += 1;
@@ -238,7 +230,8 @@ impl Detector {
         if let Some((outer, stack, requested)) =
             lender.or(place.last_outer.filter(|_| region.page != 0))
         {
-            self.heaps[outer.index()].tracks.of(stack, requested).lent = true;
+            let (now, clock, change) = (model.moment(), place.clock, Change::Lent);
+            self.tracks.push(Update { heap: outer, stack, requested, used: 0, now, clock, change });
         }
     }
 
@@ -246,103 +239,10 @@ impl Detector {
     pub fn recommended_limit(&self, heap: HeapId) -> Option<u64> {
         Some(self.arenas.advice(heap)?.recommended)
     }
-
-    pub fn totals(&self) -> impl Iterator<Item = StackTotal> {
-        self.heaps.iter().zip(0..).flat_map(|(watch, id)| {
-            watch.tracks.all.iter().map(move |track| StackTotal {
-                heap: HeapId(id),
-                stack: track.stack,
-                allocs: track.allocs,
-                peak_bytes: track.peak_bytes,
-                lent: track.lent,
-            })
-        })
-    }
-
-    /// `model` is the last that it saw. Failures come first, in their order. The rest are ranked by
-    /// their share of the process's memory or of the run's time.
-    pub fn findings(&self, model: &Model, catalog: &Catalog) -> Vec<Finding> {
-        let at_end = LazyCell::new(|| model.clone().before_teardown());
-        let mut ranked = Vec::new();
-        for (&(process, _), &place) in &self.place_of {
-            let place = &self.places[place];
-            let heaps = place
-                .heaps
-                .iter()
-                .filter_map(|&id| Some((model.heap(id)?, &self.heaps[id.index()])));
-            let on_host = heaps.clone().filter(|(heap, _)| heap.info.kind != HeapKind::Kernel);
-            let scene = Scene {
-                catalog,
-                tracks: on_host.flat_map(|(_, watch)| &watch.tracks.all).collect(),
-                clock: place.clock,
-                end: self.ended.get(&process).copied().unwrap_or(model.time()),
-            };
-            let flushed = heaps.clone().any(|(_, watch)| watch.flushes.any());
-            let memory = heaps
-                .clone()
-                .filter_map(|(heap, _)| heap.peak().reserved.or(heap.peak().used))
-                .max();
-            for (heap, watch) in heaps {
-                let rested = watch.pinned.ends_pinned().then(|| at_end.heap(heap.id)).flatten();
-                let mut found =
-                    watch.findings(heap, rested.unwrap_or(heap), place, &scene, flushed);
-                found.extend(
-                    self.arenas
-                        .advice(heap.id)
-                        .and_then(|advice| kernel_heap::finding(advice, heap, catalog)),
-                );
-                for finding in found {
-                    let (cost, whole) = match finding.time {
-                        Some(time) => (time, scene.end),
-                        None => (finding.bytes, memory.unwrap_or(0)),
-                    };
-                    ranked.push((u128::from(cost) * 1_000_000 / u128::from(whole.max(1)), finding));
-                }
-            }
-        }
-        ranked.sort_by_key(|(share, finding)| {
-            let Finding { kind, moment, heap, .. } = *finding;
-            let rank = if kind.is_failure() { (kind, 0) } else { (Kind::Leak, *share) };
-            (rank.0, Reverse(rank.1), moment, heap, kind)
-        });
-        ranked.into_iter().map(|(_, finding)| finding).collect()
-    }
 }
 
-impl HeapWatch {
-    fn findings(
-        &self,
-        heap: &Heap,
-        at_end: &Heap,
-        place: &Place,
-        scene: &Scene,
-        flushed: bool,
-    ) -> Vec<Finding> {
-        let catalog = scene.catalog;
-        let mut failures = self.failures.clone();
-        let held = place.retries.held.iter().filter(|refusal| refusal.failure.heap == heap.id);
-        held.for_each(|refusal| failures.add(refusal.clone()));
-        let mut found = failures.findings(heap, catalog);
-        // A failure that such blocks caused has named them already.
-        let blames_pins = |oom: &Finding| {
-            matches!(
-                oom.verdict,
-                Some(Verdict::Fragmented | Verdict::OtherStream | Verdict::Pending)
-            )
-        };
-        if !found.iter().any(blames_pins) {
-            found.extend(self.pinned.finding(at_end, catalog));
-        }
-        found.extend(self.bad_frees.findings(heap, catalog));
-        found.extend(leak::findings(heap, &self.tracks.all, scene));
-        found.extend(self.slow_calls.findings(heap, catalog));
-        found.extend(self.pool_release.finding(heap, catalog));
-        found.extend(
-            self.flushes
-                .finding(heap, catalog)
-                .or_else(|| self.cache_misses.finding(heap, catalog)),
-        );
-        found.extend(churn::findings(heap, &self.tracks.all, flushed, catalog));
-        found
-    }
+#[inline]
+fn update(heap: &Heap, block: &Block, model: &Model, clock: Clock, change: Change) -> Update {
+    let Block { stack, requested, used, .. } = *block;
+    Update { heap: heap.id, stack, requested, used, now: model.moment(), clock, change }
 }
