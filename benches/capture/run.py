@@ -76,7 +76,7 @@ def main() -> None:
         "launch": lambda: native("a launch", [*PIN, "./calls", "launch"], 3),
         "kernel": lambda: native("a malloc-bound kernel", [*PIN, "./kernel_malloc"], 2),
         "start": lambda: native("start-up", ["./calls", "start"], 7),
-        "tensors": lambda: subprocess.run([sys.executable, HERE.parent / "torch_overhead.py", BINARY], check=True),
+        "tensors": lambda: subprocess.run([sys.executable, HERE / "tensors.py", BINARY], check=True),
     }
     for name in sys.argv[1:] or benchmarks:
         benchmarks[name]()

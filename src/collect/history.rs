@@ -77,7 +77,7 @@ impl Turn<'_> {
 
     #[inline]
     pub fn stack(&mut self, agent_id: u32) -> StackId {
-        self.stacks.translate(agent_id, self.history)
+        self.stacks.translate(agent_id)
     }
 
     /// A host call, with the record's thread and stack.

@@ -215,7 +215,7 @@ impl Recorder {
                 for (name, value) in settings {
                     self.history.define(Definition::Setting(Setting { process, name, value }));
                 }
-                let stacks = Stacks::new(&mut self.symbols, pid);
+                let stacks = Stacks::new(&self.symbols);
                 self.processes.push(Process::new(process, pid, token, ring, stacks));
                 self.sampler.prepare();
             }

@@ -7,13 +7,13 @@ use foldhash::HashMap;
 
 use super::pools;
 use crate::agent::contexts::{self, Context};
+use crate::agent::device;
 use crate::agent::driver::driver;
 use crate::agent::driver::sys::{CUDA_SUCCESS, CUcontext, CUdevice, CUstream};
 use crate::agent::hook::After;
 use crate::agent::ledger::{self, Change, Meter};
 use crate::agent::per_process::PerProcess;
 use crate::agent::session::Session;
-use crate::agent::{device, frameworks};
 use crate::event::LedgerRow;
 
 observers! { |session|
@@ -56,7 +56,6 @@ unsafe fn create(session: &'static Session, out: *mut CUcontext, device: CUdevic
                 LedgerRow::Context,
                 None,
             );
-            frameworks::discover(session);
         }
     }
 }

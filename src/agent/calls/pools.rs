@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::blocks::{Allocation, SLOW, announce_free, explain_refusal};
 use super::capture::is_capturing;
 use super::graphs;
+use crate::agent::contexts;
 use crate::agent::driver::sys::{
     self, CUDA_SUCCESS, CUcontext, CUdevice, CUdeviceptr, CUevent, CUmemPoolProps, CUmemoryPool,
     CUstream,
@@ -18,7 +19,6 @@ use crate::agent::driver::{beside_capture, driver, per_thread, query};
 use crate::agent::hook::After;
 use crate::agent::per_process::{PerProcess, generation};
 use crate::agent::session::{Session, record};
-use crate::agent::{contexts, frameworks};
 use crate::event::Api;
 use crate::wire::{Note, Op, Record};
 
@@ -65,9 +65,6 @@ unsafe fn alloc(
     pool: Option<CUmemoryPool>,
     stream: CUstream,
 ) -> impl After {
-    if EPOCH.load(Relaxed) == 0 {
-        frameworks::discover(session);
-    }
     let allocation = Allocation::start(session, Api::MallocAsync);
     move |result| {
         let mut record = Record { detail: stream as u64, ..allocation.returned(result, size) };

@@ -7,7 +7,7 @@ use super::session::{Session, record};
 use crate::wire::frameworks::Kind;
 use crate::wire::{Op, Record};
 
-/// The program is about to ask the driver for device memory, or has just made a context.
+/// The program is about to ask the driver for memory, and holds none of CUDA's locks.
 #[inline]
 pub fn discover(session: &'static Session) {
     torch::discover(session);

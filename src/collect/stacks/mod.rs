@@ -36,7 +36,7 @@ pub struct Stacks {
 }
 
 impl Stacks {
-    pub fn new(symbols: &mut Symbols, _pid: u32) -> Self {
+    pub fn new(symbols: &Symbols) -> Self {
         let (modules, frames, stacks) = Default::default();
         Self { known: symbols.0.clone(), modules, frames, stacks }
     }
@@ -77,7 +77,7 @@ impl Stacks {
     }
 
     #[inline]
-    pub fn translate(&mut self, agent_id: u32, _history: &mut History) -> StackId {
+    pub fn translate(&self, agent_id: u32) -> StackId {
         if agent_id == 0 {
             return StackId::NONE;
         }

@@ -1,10 +1,11 @@
 """What recording adds to PyTorch, beside PyTorch's own memory history. It needs a GPU.
 
-python benches/torch_overhead.py [BINARY...]
+python benches/capture/tensors.py [BINARY...]
 
 One process for each contender waits on the same core, and they take turns.
 """
 
+import json
 import os
 import statistics
 import subprocess
@@ -21,7 +22,7 @@ WORKLOADS = {"torch.empty": 10_000, "torch.empty, 20 frames deep": 10_000, "trai
 def serve(with_history: bool) -> None:
     import torch
 
-    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "examples/frameworks"))
+    sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "examples/frameworks"))
     from train import Training
 
     if with_history:
@@ -80,6 +81,15 @@ def compare(binaries: list[str], folder: str) -> None:
         process.communicate()
 
 
+def weigh(binary: str, folder: str) -> None:
+    trace = Path(folder, "training.ghtrace")
+    command = [binary, "record", "-o", str(trace), "--", sys.executable, __file__, "--serve"]
+    subprocess.run(command, input=b"training step\n" * 60, capture_output=True, check=True)
+    report = json.loads(subprocess.check_output([binary, "report", str(trace), "--format", "json"]))
+    allocs = sum(heap["allocs"] for heap in report["heaps"])
+    print(f"trace of a training loop: {trace.stat().st_size / allocs:.1f} bytes for each of {allocs:,} allocations")
+
+
 if __name__ == "__main__":
     arguments = sys.argv[1:] or ["dist/gpuheap-top"]
     if arguments[0].startswith("--serve"):
@@ -87,3 +97,4 @@ if __name__ == "__main__":
     else:
         with tempfile.TemporaryDirectory() as scratch:
             compare(arguments, scratch)
+            weigh(arguments[0], scratch)
