@@ -68,7 +68,7 @@ const RUNTIME_FUNCTIONS: &[&str] = &[
     "core::",
     "alloc::",
     "__libc_",
-    "__cudart",
+    "__cuda",
     "libcudart_static_",
     "cudart::",
     "__device_stub__",
@@ -177,9 +177,9 @@ pub fn is_runtime(frame: &Frame) -> bool {
         || (frame.line.is_none() && is_runtime_call(function))
 }
 
-/// `cudaMalloc` and the like.
+/// `cudaMalloc`, `__cudaLaunchKernel` and the like.
 pub(super) fn is_runtime_call(function: &str) -> bool {
-    let rest = function.strip_prefix("cuda").unwrap_or_default();
+    let rest = function.trim_start_matches('_').strip_prefix("cuda").unwrap_or_default();
     rest.starts_with(|first: char| first.is_ascii_uppercase())
 }
 

@@ -81,6 +81,9 @@ fn a_static_runtime_and_headers_are_passed_over() {
     ];
     assert_eq!(site_of(&stack), "app.cu:31");
     assert_eq!(owner_of(&stack), ("app".into(), false));
+
+    let launch = ["inner", "__cudaLaunchKernel", "__cudaLaunchKernel_helper", "main"];
+    assert_eq!(site_of(&launch.map(|function| native(function, "/home/a/app"))), "main");
 }
 
 #[test]
