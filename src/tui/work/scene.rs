@@ -116,7 +116,10 @@ impl Task for Seeker {
         });
         scene.located = query.locate.and_then(|at| Some(model.locate(heap.info.process, at)?.heap));
 
-        if matches!(query.detail, Detail::Holes | Detail::Map(_)) && !self.surveyed {
+        if !matches!(query.detail, Detail::Holes | Detail::Map(_)) {
+            // Other screens have threads of their own that want the memory.
+            (self.atlas, self.surveyed) = (None, false);
+        } else if !self.surveyed {
             if query.detail == Detail::Holes && heap.blocks().len() > MANY_BLOCKS {
                 link.answer(scene.clone());
                 // The next seek would have to wait for it, so it starts only once the cursor rests.

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::event::{Action, Alloc, Fact, HeapId, StackId};
+use crate::event::{Action, Fact, HeapId, StackId};
 use crate::model::{Block, Heap, Model, Observer, Step};
 
 #[derive(Debug, Default)]
@@ -87,10 +87,10 @@ impl Observer for Tally {
         let (tally, used) = (&mut self.0[heap.id.index()], heap.level().used);
         match (action, action.fact(), step.removed) {
             (Action::Alloc(alloc), ..) => {
-                tally.change(alloc.call.stack, occupied(alloc)).calls += 1;
+                tally.change(alloc.call.stack, Block::new(alloc, 0).used as i64).calls += 1;
             }
             (_, Some(Fact::Present { block, pending: false }), _) => {
-                tally.change(block.call.stack, occupied(block));
+                tally.change(block.call.stack, Block::new(block, 0).used as i64);
             }
             (.., Some(block)) if !block.pending => {
                 tally.change(block.stack, -(block.used as i64));
@@ -107,10 +107,6 @@ impl Observer for Tally {
             (tally.peak, tally.peak_at) = (used, position);
         }
     }
-}
-
-fn occupied(alloc: &Alloc) -> i64 {
-    alloc.used.max(alloc.requested).min(Block::MAX_SIZE) as i64
 }
 
 impl Tally {

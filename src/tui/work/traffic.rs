@@ -11,9 +11,9 @@ use super::paint::{Ink, Legend, Paint};
 use super::palette::{Census, Painter, Palette};
 use super::slabs::Slabs;
 use super::zoom::{cursor_before, is_nearby};
-use crate::event::{Action, Fact, HeapId, Layout, Nanos};
+use crate::event::{Action, Event, Fact, HeapId, Layout, Nanos};
 use crate::model::{Block, Heap, Model, Step};
-use crate::trace::Trace;
+use crate::trace::{Integrity, Trace};
 use crate::tui::filter::Filter;
 use crate::tui::state::Colouring;
 
@@ -45,35 +45,18 @@ impl Task for Plotter {
     type Answer = Traffic;
     const DOING: &str = "plotting";
 
-    /// One pass finds the addresses that occur and what to colour, and a second paints.
     fn run(&mut self, trace: &Trace, query: &Query, link: &Link<Self>) -> Result<()> {
         let (catalog, Range { start, end }) = (&**trace.catalog(), query.window.clone());
         let mut cursor = cursor_before(trace, start)?;
         let Some(heap) = cursor.model().heap(query.heap) else { return Ok(()) };
-        let (mut axis, mut census) = (Axis::new(heap), Census::default());
-
-        let mut count = |block: Block| {
-            axis.cover(&block);
-            census.add(query.colouring, &block);
-        };
-        placed_blocks(heap).for_each(&mut count);
-        link.advance(
-            &mut cursor,
-            trace,
-            trace.position_at(end)?,
-            &mut |step: &Step, model: &Model| {
-                arrival(step, model, query.heap).map(&mut count);
-            },
-        )?;
-        drop(cursor);
-
+        let (axis, census) = look_ahead(trace, cursor.position(), heap, query, link)?;
         let (scale, palette) =
             (axis.scale(query.rows), Palette::new(query.colouring, census, catalog, end));
         let (matcher, slabs) = (query.filter.matcher(catalog), &mut Slabs::default());
         let mut painter = Painter { palette: &palette, matcher, heap: query.heap, slabs, catalog };
-        let (mut cursor, mut columns, mut seen) = (cursor_before(trace, start)?, vec![], vec![]);
+
+        let (mut columns, mut seen) = (Vec::new(), Vec::new());
         for column in 1..=query.columns {
-            link.progress(column as u64, query.columns as u64)?;
             let until =
                 start + ((end - start) as u128 * column as u128 / query.columns as u128) as u64;
             let mut rows = vec![(0, Ink::default()); query.rows];
@@ -98,14 +81,18 @@ impl Task for Plotter {
                 }
             }
             columns.push(rows.into_iter().map(|(_, ink)| ink).collect());
+            // A long plot grows from the left, except where it would keep replacing a whole one.
+            let is_due = link.progress(column as u64, query.columns as u64)?;
+            if column == query.columns || is_due && trace.integrity() != Integrity::Growing {
+                link.answer(Traffic {
+                    window: query.window.clone(),
+                    columns: columns.clone(),
+                    addresses: (0..query.rows as u64).map_while(|row| scale.address(row)).collect(),
+                    row_bytes: scale.row_bytes,
+                    legend: legend(&palette, &seen),
+                });
+            }
         }
-        link.answer(Traffic {
-            window: query.window.clone(),
-            columns,
-            addresses: (0..query.rows as u64).map_while(|row| scale.address(row)).collect(),
-            row_bytes: scale.row_bytes,
-            legend: legend(&palette, &seen),
-        });
         Ok(())
     }
 
@@ -113,6 +100,40 @@ impl Task for Plotter {
         *new != Query { window: new.window.clone(), ..old.clone() }
             || (new.window.start != old.window.start && !is_nearby(&new.window, &old.window))
     }
+}
+
+/// The addresses that will occur, and what there is to colour. It needs no model, and so is quick.
+fn look_ahead(
+    trace: &Trace,
+    from: u64,
+    heap: &Heap,
+    query: &Query,
+    link: &Link<Plotter>,
+) -> Result<(Axis, Census)> {
+    let (mut axis, mut census) = (Axis::new(heap), Census::default());
+    for block in placed_blocks(heap) {
+        axis.cover(block.key, block.used);
+        census.add(query.colouring, &block);
+    }
+    for events in trace.events(from..trace.position_at(query.window.end)?) {
+        link.progress(0, 1)?;
+        for Event { time, action } in
+            events?.iter().filter(|event| event.action.heap() == Some(heap.id))
+        {
+            match (action, action.fact()) {
+                (Action::Alloc(alloc), _) | (_, Some(Fact::Present { block: alloc, .. })) => {
+                    let block = Block::new(alloc, *time);
+                    block.address().inspect(|&address| axis.cover(address, block.used));
+                    census.add(query.colouring, &block);
+                }
+                (_, Some(Fact::Mapped { mapping, .. })) => {
+                    axis.cover(mapping.address, mapping.size)
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok((axis, census))
 }
 
 fn placed_blocks(heap: &Heap) -> impl Iterator<Item = Block> {
@@ -150,9 +171,10 @@ impl Axis {
         Self { ranges: BTreeMap::new(), grain }
     }
 
-    fn cover(&mut self, block: &Block) {
-        let mut start = block.key / self.grain * self.grain;
-        let mut end = block.end().checked_next_multiple_of(self.grain).unwrap_or(u64::MAX);
+    fn cover(&mut self, address: u64, size: u64) {
+        let mut start = address / self.grain * self.grain;
+        let mut end =
+            address.saturating_add(size).checked_next_multiple_of(self.grain).unwrap_or(u64::MAX);
         while let Some((&from, &to)) =
             self.ranges.range(..=end).next_back().filter(|(_, to)| **to >= start)
         {
@@ -198,7 +220,8 @@ impl Scale {
         let Some((start, offset)) = self.starts[..before].last() else { return };
         let from = offset.saturating_add(block.key - start);
         let to = from.saturating_add(block.used.max(1));
-        for (row, best) in (0u64..).zip(rows).skip((from / self.row_bytes) as usize) {
+        let first = (from / self.row_bytes).min(rows.len() as u64);
+        for (row, best) in (first..).zip(&mut rows[first as usize..]) {
             let edge = |row: u64| row.saturating_mul(self.row_bytes);
             let bytes = to.min(edge(row + 1)).saturating_sub(from.max(edge(row)));
             if bytes == 0 {
