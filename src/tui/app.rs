@@ -14,7 +14,7 @@ use super::state::{MapView, Program, Screen, SitesView, State, Target};
 use super::work::history::{HeapHistory, History};
 use super::work::scene::{Detail, Scene};
 use super::work::{self, PATIENCE, Wake, Work};
-use crate::event::{Catalog, HeapId, HeapInfo, Nanos};
+use crate::event::{Catalog, HeapId, HeapInfo, Layout, Nanos};
 use crate::model::CacheConfig;
 use crate::trace::{self, Integrity, Trace};
 
@@ -96,6 +96,11 @@ impl App {
         self.catalog().heap(self.heap()?)
     }
 
+    /// An arena never gives memory back, so its blocks pin nothing and its holes are just free.
+    pub fn heap_is_arena(&self) -> bool {
+        self.heap_info().is_some_and(|heap| heap.layout == Layout::Arena)
+    }
+
     pub fn heap_history(&self) -> Option<&HeapHistory> {
         self.history()?.heap.as_ref().filter(|heap| Some(heap.id) == self.heap())
     }
@@ -133,12 +138,11 @@ impl App {
     /// and show nothing.
     pub fn busy_time(&self) -> Range<Nanos> {
         let end = self.trace.end().time.max(1);
-        let (first, last) =
-            self.history().map_or((0, end), |history| (history.first_use, history.last_use));
-        let (first, last) = (
-            first.min(end - 1),
-            if self.live { end } else { last.clamp(first.min(end - 1) + 1, end) },
-        );
+        let history = self.history();
+        let first = history.map_or(0, |history| history.first_use).min(end - 1);
+        let last = history.filter(|_| !self.live).map_or(end, |history| history.last_use);
+        // Kernels may run long after the last allocation, so not all of the rest is cut.
+        let last = last.clamp(first + (end - first).div_ceil(4), end);
         let length = last - first;
         first.saturating_sub(length / 50 + 1)..last.saturating_add(length / 8).min(end)
     }

@@ -91,7 +91,7 @@ pub fn origin(catalog: &Catalog, call: &Call) -> Span<'static> {
 
 /// Its line and function, or else its function and library.
 pub fn frame(frame: &Frame) -> Line<'static> {
-    let function = short_name(site::qualified_name(&frame.function));
+    let function = last_parts(site::qualified_name(&frame.function), 2);
     let library = frame.library.as_deref().and_then(|path| path.rsplit('/').next());
     let (first, second) = match (&frame.file, frame.line) {
         (Some(_), Some(1..)) => (site::label(frame), Some(function)),
@@ -101,10 +101,10 @@ pub fn frame(frame: &Frame) -> Line<'static> {
         .into()
 }
 
-/// A C++ name from its class on, since namespaces would fill a narrow column alone.
-fn short_name(name: &str) -> &str {
+/// The end of a C++ name, since its namespaces would fill a narrow column alone.
+pub fn last_parts(name: &str, parts: usize) -> &str {
     let plain = &name[..name.find('<').unwrap_or(name.len())];
-    plain.rmatch_indices("::").nth(1).map_or(name, |(at, _)| &name[at + 2..])
+    plain.rmatch_indices("::").nth(parts - 1).map_or(name, |(at, _)| &name[at + 2..])
 }
 
 /// Innermost first, in at most `lines` lines, of which the blamed frame is always one.
@@ -136,8 +136,8 @@ pub fn choices<T: Copy + PartialEq>(
     title: fn(T) -> &'static str,
 ) -> Line<'static> {
     let spans = all.iter().flat_map(|&one| match one == current {
-        true => [" ".into(), format!("[{}]", title(one)).fg(theme::ACCENT).bold()],
-        false => [" ".into(), title(one).fg(theme::DIM)],
+        true => [" · ".fg(theme::FAINT), format!("[{}]", title(one)).fg(theme::ACCENT).bold()],
+        false => [" · ".fg(theme::FAINT), title(one).fg(theme::DIM)],
     });
     spans.skip(1).collect()
 }

@@ -34,6 +34,11 @@ impl<'a> Column<'a> {
         Self { spare, ..self }
     }
 
+    /// Leaves the column out unless it has something to say.
+    pub const fn only_if(self, wanted: bool) -> Self {
+        if wanted { self } else { Self { width: 0, ..self } }
+    }
+
     pub const fn sorted(self, sorted: bool) -> Self {
         Self { sorted, ..self }
     }

@@ -48,7 +48,7 @@ pub fn colour(ink: impl Into<Ink>) -> Color {
         Paint::Free => [241, 243],
         Paint::Opaque => [97, 60],
         Paint::Unknown => [238; 2],
-        Paint::Overhead(index) => [[243, 248, 240, 246][usize::from(index % 4)]; 2],
+        Paint::Overhead(index) => [[243, 103, 138, 144][usize::from(index % 4)]; 2],
         Paint::Muted => [247, 245],
         Paint::Selected => [227; 2],
         Paint::Category(index) => CATEGORIES[usize::from(index.min(Paint::CATEGORIES))],

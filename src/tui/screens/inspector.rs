@@ -4,7 +4,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
-use crate::event::{self, Certainty, Region};
+use crate::event::{Certainty, Region};
 use crate::findings::{plural, stream_name};
 use crate::model::Block;
 use crate::tui::app::App;
@@ -34,7 +34,7 @@ pub fn cursor(ui: &mut Ui, area: Rect) {
         }
         Over::Hole(hole, blocks) => {
             let mut facts = vec![fact("size", units::bytes(hole.size).bold())];
-            if hole.stranded > 0 {
+            if hole.stranded > 0 && !app.heap_is_arena() {
                 let pinned = format!(
                     "{} by {}",
                     units::bytes(hole.stranded),
@@ -88,7 +88,8 @@ fn of_block(app: &App, block: &Block, pins: u64, is_slab: bool) -> Vec<Vec<Span<
     let facts = [
         Some(fact("size", figure(block.requested, requested).bold())),
         is_slab.then(|| vec!["inside not visible".fg(theme::WARN)]),
-        (pins > 0).then(|| fact("pins", units::bytes(pins).fg(theme::WARN).bold())),
+        (pins > 0 && !app.heap_is_arena())
+            .then(|| fact("pins", units::bytes(pins).fg(theme::WARN).bold())),
         Some(fact("age", age)),
         (block.used != block.requested).then(|| fact("occupies", figure(block.used, used))),
         (block.stream != 0).then(|| fact("on", stream_name(block.stream))),
@@ -136,10 +137,10 @@ pub fn holes(ui: &mut Ui, area: Rect) {
         classes.map(|some| some.iter().fold(HoleClass::default(), HoleClass::and)).collect();
     let most = classes.iter().map(|class| class.bytes).max().unwrap_or(0);
     let digits = classes.iter().map(|class| units::count(class.count).len()).max().unwrap_or(0);
-    let is_arena = ui.app.heap_info().is_some_and(|heap| heap.layout == event::Layout::Arena);
+
     let lines = classes.iter().zip((first..).step_by(step)).map(|(class, power)| {
         let least = format!("≥{}", units::bytes(1 << power));
-        let parts = match is_arena {
+        let parts = match ui.app.heap_is_arena() {
             true => [(class.bytes, Paint::Free), (0, Paint::Nothing)],
             false => {
                 [(class.stranded, Paint::Stranded), (class.bytes - class.stranded, Paint::Idle)]

@@ -61,16 +61,20 @@ pub fn draw(ui: &mut Ui, area: Rect) {
     }
     let [list, below] = Layout::vertical([
         Constraint::Fill(1),
-        Constraint::Length(if area.width < 130 { 9 } else { 7 }),
+        Constraint::Length(if area.width < 130 { 9 } else { 8 }),
     ])
     .areas(area);
+    let calls = |kernel: &KernelUse| {
+        rank(kernel, KernelOrder::HeapCalls).0 > 0 || kernel.info.uncovered.is_some()
+    };
+    let heap = all.iter().any(|kernel| calls(&kernel.usage));
     let columns = [
-        Column::text("kernel", 14, 120),
+        Column::text("kernel", if heap { 20 } else { 32 }, 120),
         Column::figure("launches", 9).sorted(order == KernelOrder::Launches),
-        Column::figure("mallocs", 8).sorted(order == KernelOrder::HeapCalls),
-        Column::figure("frees", 8).spare(4),
-        Column::figure("failed", 7).spare(1),
-        Column::figure("requested", 9).spare(5),
+        Column::figure("mallocs", 8).sorted(order == KernelOrder::HeapCalls).only_if(heap),
+        Column::figure("frees", 8).spare(4).only_if(heap),
+        Column::figure("failed", 7).spare(1).only_if(heap),
+        Column::figure("requested", 9).spare(5).only_if(heap),
         Column::figure("shared", 8).sorted(order == KernelOrder::Shared),
         Column::figure("regs", 4).spare(6),
         Column::figure("occupancy", 10).sorted(order == KernelOrder::Occupancy),
@@ -97,7 +101,7 @@ pub fn draw(ui: &mut Ui, area: Rect) {
             vec![
                 vec![
                     if info.uncovered.is_some() { "▲ " } else { "" }.fg(theme::WARN),
-                    info.name.clone().into(),
+                    names::last_parts(&info.name, 1).to_owned().into(),
                 ]
                 .into(),
                 names::count(launches.count).into(),
@@ -182,7 +186,7 @@ fn details(kernel: &Kernel, width: u16) -> Vec<Line<'static>> {
         (!info.heap_call_lines.is_empty())
             .then(|| fact("called at", lines.collect::<Vec<_>>().join(", "))),
     ];
-    let mut lines = vec![info.name.clone().bold().into()];
+    let mut lines = wrap(Line::default().bold(), &info.name, width, 2);
     if let Some(reason) = &info.uncovered {
         let words = format!("▲ Its heap calls are not recorded: {reason}");
         lines.extend(wrap(Line::default().fg(theme::WARN), &words, width, 3));

@@ -37,7 +37,10 @@ fn groups<'a>(app: &'a App, heap: &'a HeapHistory) -> Vec<(String, &'a Spread)> 
             let calls = kernels.flat_map(|kernel| {
                 let both = [("malloc", &kernel.alloc), ("free", &kernel.free)].into_iter();
                 both.filter_map(|(verb, spread)| {
-                    Some((format!("{verb} in {}", kernel.usage.info.name), spread.as_ref()?))
+                    Some((
+                        format!("{verb} in {}", names::last_parts(&kernel.usage.info.name, 1)),
+                        spread.as_ref()?,
+                    ))
                 })
             });
             calls.collect()

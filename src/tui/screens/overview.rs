@@ -55,7 +55,7 @@ pub fn draw(ui: &mut Ui, area: Rect) {
 fn legend(ui: &Ui, heap: &HeapNow) -> Vec<Vec<Span<'static>>> {
     let figures = &heap.figures;
     let some = |bytes: u64| (bytes > 0).then_some(Some(bytes));
-    let split = figures.stranded.is_some() || figures.free().is_none();
+    let split = !ui.app.heap_is_arena() && (figures.stranded.is_some() || figures.free().is_none());
     let entries = [
         (
             Paint::Used,
@@ -64,9 +64,9 @@ fn legend(ui: &Ui, heap: &HeapNow) -> Vec<Vec<Span<'static>>> {
         ),
         (Paint::Opaque, "inside not visible", some(heap.in_slabs)),
         (Paint::Pending, "pending", some(figures.pending)),
-        (Paint::Stranded, "stranded", (split && !is_arena(ui)).then_some(figures.stranded)),
-        (Paint::Idle, "idle", (split && !is_arena(ui)).then_some(figures.idle)),
-        (Paint::Free, "free", (!split || is_arena(ui)).then_some(figures.free())),
+        (Paint::Stranded, "stranded", split.then_some(figures.stranded)),
+        (Paint::Idle, "idle", split.then_some(figures.idle)),
+        (Paint::Free, "free", (!split).then_some(figures.free())),
     ];
     let entries = entries.into_iter().filter_map(|(paint, name, bytes)| {
         let mut entry = ui.key(paint, format!("{name} "));
@@ -74,11 +74,6 @@ fn legend(ui: &Ui, heap: &HeapNow) -> Vec<Vec<Span<'static>>> {
         Some(entry)
     });
     entries.collect()
-}
-
-/// Only a survey splits an arena's free bytes, so its timeline cannot.
-fn is_arena(ui: &Ui) -> bool {
-    ui.app.heap_info().is_some_and(|heap| heap.layout == crate::event::Layout::Arena)
 }
 
 fn over_time(ui: &mut Ui, area: Rect) {
