@@ -84,18 +84,30 @@ pub fn list(ui: &mut Ui, area: Rect) {
 pub fn draw(ui: &mut Ui, area: Rect) {
     let (app, length, fill) = (ui.app, Constraint::Length, Constraint::Fill(1));
     let width = inside(area).width;
-    let warnings = chrome::warnings(app).into_iter().take(area.height.into());
-    let warnings: Vec<_> =
-        warnings.flat_map(|text| wrap("▲".fg(theme::WARN).into(), &text, width, 4)).collect();
-    let bottom =
-        if warnings.is_empty() { 0 } else { (warnings.len() as u16 + 2).min(area.height / 3) };
+    let warnings = chrome::warnings(app).into_iter();
+    let warnings: Vec<_> = warnings
+        .flat_map(|text| wrap("▲".fg(theme::WARN).into(), &text, width, usize::MAX))
+        .collect();
+    let bottom = if warnings.is_empty() {
+        0
+    } else {
+        (warnings.len() + 2).min(usize::from(area.height / 3)) as u16
+    };
     let rows = listed(app).len().clamp(1, usize::from(area.height / 6).max(1)) as u16;
     let [top, middle, bottom] =
         Layout::vertical([length(rows + 2), fill, length(bottom)]).areas(area);
     list(ui, top);
     if !warnings.is_empty() {
-        let inside = ui.panel(bottom, "Warnings", "");
-        ui.lines(inside, warnings);
+        let is_cut = warnings.len() + 2 > bottom.height.into();
+        let inside = ui.panel(
+            bottom,
+            "Warnings",
+            if is_cut { "o, then ↓ scrolls" } else { "" }.fg(theme::DIM),
+        );
+        let columns = [Column::text("", 1, u16::MAX)];
+        ui.table(inside, &columns, warnings.len(), Choice::Pane(1), |_, row, _| {
+            vec![warnings[row].clone()]
+        });
     }
     let Some(finding) = selected(app) else { return what_if::draw(ui, middle) };
 

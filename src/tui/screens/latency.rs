@@ -196,7 +196,7 @@ fn outliers(ui: &mut Ui, area: Rect, heap: &HeapHistory) {
     const COLUMNS: [Column; 6] = [
         Column::figure("", 7),
         Column::text("", 5, 5).spare(2),
-        Column::text("", 15, 18),
+        Column::text("", 15, 15),
         Column::figure("", 8).spare(1),
         Column::figure("", 13),
         Column::text("", 12, 200),

@@ -5,23 +5,31 @@ use ratatui::style::Stylize;
 use ratatui::text::Line;
 
 use super::{WAITING, why_empty};
-use crate::event::Action as Happened;
+use crate::event::{Action as Happened, Nanos};
+use crate::tui::app::App;
 use crate::tui::draw::table::{Choice, Column};
 use crate::tui::draw::{Action, Hit, Ui, events, names, theme};
 use crate::tui::state::{Place, Screen};
 use crate::tui::work::AnyJob;
 use crate::units;
 
-const COLUMNS: [Column; 8] = [
-    Column::figure("event", 10).spare(5),
-    Column::figure("time", 12),
-    Column::text("heap", 6, 10).spare(3),
-    Column::text("what", 17, 30),
-    Column::figure("size", 9),
-    Column::text("address", 14, 24).spare(2),
-    Column::figure("took", 7).spare(4),
-    Column::text("site", 14, 200).spare(1),
-];
+/// Times are shown to the microsecond.
+const RESOLUTION: Nanos = 1000;
+
+fn columns(app: &App) -> [Column<'static>; 8] {
+    let end = app.trace.end();
+    let longest = |time| names::instant(app.catalog(), time, RESOLUTION).chars().count() as u16;
+    [
+        Column::figure("event", units::count(end.events).len().max(5) as u16).spare(5),
+        Column::figure("time", longest(end.time).max(10)),
+        Column::text("heap", 6, 10).spare(3),
+        Column::text("what", 16, 30),
+        Column::figure("size", 9),
+        Column::text("address", 14, 24).spare(2),
+        Column::figure("took", 7).spare(4),
+        Column::text("site", 17, 200).spare(1),
+    ]
+}
 
 pub fn draw(ui: &mut Ui, area: Rect) {
     let (app, catalog) = (ui.app, ui.app.catalog());
@@ -50,21 +58,22 @@ pub fn draw(ui: &mut Ui, area: Rect) {
     let near = &entries[first..entries.len().min(first + lines)];
     let current = behind.checked_sub(first + 1).filter(|_| !app.state.second_pane);
     ui.hit(inside, Hit::Row { pane: 0, row: 0 });
-    let (_, rows) = ui.table(inside, &COLUMNS, near.len(), Choice::Given(current), |_, row, _| {
-        let (entry, described) = (&near[row], events::describe(&near[row], catalog));
-        let heap =
-            entry.event.action.heap().map_or(String::new(), |heap| names::heap(catalog, heap));
-        vec![
-            units::count(entry.position).fg(theme::DIM).into(),
-            names::instant(catalog, entry.event.time, 1000).fg(theme::DIM).into(),
-            heap.into(),
-            described.title.into(),
-            described.size.into(),
-            described.detail.fg(theme::DIM).into(),
-            described.took.into(),
-            described.origin.into(),
-        ]
-    });
+    let (_, rows) =
+        ui.table(inside, &columns(app), near.len(), Choice::Given(current), |_, row, _| {
+            let (entry, described) = (&near[row], events::describe(&near[row], catalog));
+            let heap =
+                entry.event.action.heap().map_or(String::new(), |heap| names::heap(catalog, heap));
+            vec![
+                units::count(entry.position).fg(theme::DIM).into(),
+                names::instant(catalog, entry.event.time, RESOLUTION).fg(theme::DIM).into(),
+                heap.into(),
+                described.title.into(),
+                described.size.into(),
+                described.detail.fg(theme::DIM).into(),
+                described.took.into(),
+                described.origin.into(),
+            ]
+        });
     rows.into_iter().for_each(|(line, row)| ui.hit(line, Hit::Moment(near[row].position)));
     ui.drawn.enter = current.and_then(|row| near.get(row)).and_then(|entry| {
         let address = match &entry.event.action {
