@@ -44,11 +44,16 @@ impl App {
             return None;
         }
         (self.state.toast, self.state.stepped) = (None, false);
-        match event {
+        let request = match event {
             Event::Key(key) => self.key(key),
             Event::Mouse(mouse) => self.mouse(mouse),
             _ => None,
+        };
+        // A later finding may turn the overview to its heap, but no screen that the user works in.
+        if self.state.place.screen != Screen::Overview {
+            self.state.place.heap = self.heap();
         }
+        request
     }
 
     fn key(&mut self, key: &KeyEvent) -> Option<Request> {

@@ -5,9 +5,10 @@ use ratatui::style::Stylize;
 use ratatui::text::Line;
 
 use super::sites::weight;
-use crate::event::{Catalog, StackId};
+use crate::event::StackId;
 use crate::model::site;
 use crate::model::sites::Node;
+use crate::tui::app::App;
 use crate::tui::draw::table::{Choice, Column};
 use crate::tui::draw::{Action, Ui, names, theme};
 use crate::tui::state::SitesState;
@@ -25,14 +26,17 @@ enum Item {
     More(usize),
 }
 
-pub fn name(catalog: &Catalog, node: &Node) -> Line<'static> {
+pub fn name(app: &App, node: &Node) -> Line<'static> {
+    let catalog = app.catalog();
     let frame = node.frame.and_then(|frame| catalog.frames.get(frame.index()));
     let mut name = match frame {
         Some(frame) => names::frame(frame),
         None if node.depth == 0 => "all".into(),
         None => "no stack".fg(theme::DIM).into(),
     };
-    let is_slab = || site::owner(catalog, node.stack).is_some_and(|owner| owner.opaque_pool);
+    let owner = || site::owner_in(catalog, app.heap()?, node.stack);
+    let has_slabs = app.scene().is_some_and(|scene| scene.heap.in_slabs > 0);
+    let is_slab = || has_slabs && owner().is_some_and(|owner| owner.opaque_pool);
     name.extend(
         (node.children.is_empty() && is_slab()).then(|| " inside not visible".fg(theme::WARN)),
     );
@@ -62,8 +66,7 @@ fn visible(tree: &Tree, state: &SitesState) -> Vec<(Item, usize)> {
 
 /// Returns the selected node's stack.
 pub fn draw(ui: &mut Ui, area: Rect, tree: &Tree) -> StackId {
-    let (catalog, nodes, items) =
-        (ui.app.catalog(), &tree.calls.nodes, visible(tree, &ui.app.state.sites));
+    let (nodes, items) = (&tree.calls.nodes, visible(tree, &ui.app.state.sites));
     let columns = [
         Column::figure(tree.weight.title(), 10).sorted(true),
         Column::figure("share", 6).spare(2),
@@ -101,7 +104,7 @@ pub fn draw(ui: &mut Ui, area: Rect, tree: &Tree) -> StackId {
             } else {
                 "▸ "
             };
-            let mut call = name(catalog, node);
+            let mut call = name(ui.app, node);
             call.spans.insert(0, format!("{guides}{joint}{sign}").fg(theme::DIM));
             vec![
                 weight(tree, node.bytes).into(),

@@ -69,7 +69,8 @@ pub fn list(ui: &mut Ui, area: Rect) {
         let (finding, (word, colour)) = (findings[row], verdict::headline(findings[row]));
         let site = finding
             .site
-            .clone()
+            .as_deref()
+            .map(|site| names::last_parts(site, 2).to_owned())
             .unwrap_or_else(|| format!("{} heap", names::heap(app.catalog(), finding.heap)));
         vec![
             word.fg(colour).bold().into(),

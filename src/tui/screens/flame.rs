@@ -76,19 +76,17 @@ pub fn draw(ui: &mut Ui, area: Rect, tree: &Tree) {
             false if app.theme.monochrome => Style::new(),
             false => Style::new().fg(theme::ON_PAINT).bg(colour(frame)),
         };
-        let (label, figure) = (name(app.catalog(), node).to_string(), weight(tree, node.bytes));
-        let fits = [place.width > 4, figure.len() < place.width.into()];
-        let texts = [label, figure].into_iter().zip(fits);
+        let label = (place.width > 4).then(|| name(app, node).to_string());
+        let figure = (thickness > 1).then(|| weight(tree, node.bytes));
+        let texts = [label, figure.filter(|figure| figure.len() < place.width.into())];
         ui.lines(
             place,
-            texts.map(|(text, fits)| {
-                Line::styled(format!("▏{}", if fits { &text } else { "" }), style)
-            }),
+            texts.map(|text| Line::styled(format!("▏{}", text.unwrap_or_default()), style)),
         );
         ui.hit(place, Hit::Flame(tree.keys[index]));
     }
     let (node, share) = (&nodes[cursor], nodes[cursor].bytes as f64 / nodes[0].bytes as f64);
-    let mut line = name(app.catalog(), node);
+    let mut line = name(app, node);
     line.spans
         .insert(0, format!("{}  {}  ", weight(tree, node.bytes), units::percent(share)).bold());
     ui.lines(footer, [line]);

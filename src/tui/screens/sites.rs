@@ -113,8 +113,9 @@ fn table(ui: &mut Ui, area: Rect, rows: &[Row], has_totals: bool) -> StackId {
         ui.table(area, &columns, rows.len(), Choice::Pane(0), |ui, index, widths| {
             let (row, growth) = (&rows[index], rows[index].weight(Weight::Growth));
             let mut name =
-                Line::from(row.site.clone().map_or("no stack".fg(theme::DIM), Into::into));
-            let function = row.function.as_deref().map(site::qualified_name);
+                Line::from(row.site.as_deref().map_or("no stack".fg(theme::DIM), Into::into));
+            let function = site::site(app.catalog(), row.stack)
+                .map(|frame| site::qualified_name(&frame.function));
             let function = function.filter(|&function| Some(function) != row.site.as_deref());
             name.extend(row.opaque_pool.then(|| " inside not visible".fg(theme::WARN)));
             name.extend(function.map(|function| format!(" {function}").fg(theme::DIM)));
@@ -136,6 +137,6 @@ fn table(ui: &mut Ui, area: Rect, rows: &[Row], has_totals: bool) -> StackId {
                 total(names::count(row.calls).content.into()),
             ]
         });
-    ui.drawn.enter = rows[selected].site.clone().map(Action::ShowBlocks);
+    ui.drawn.enter = rows[selected].site.as_deref().map(|site| Action::ShowBlocks(site.into()));
     rows[selected].stack
 }

@@ -196,7 +196,8 @@ impl Historian {
             free: Spread::of(&std::mem::take(&mut usage.heap_calls.free)),
             usage,
         });
-        let heap = query.heap.or_else(|| chief_heap(summary, catalog));
+        let findings = self.findings.as_deref().unwrap_or_default();
+        let heap = query.heap.or_else(|| chief_heap(summary, findings, catalog));
         History {
             first_use: first_uses.chain(failed.clone()).min().unwrap_or(0),
             last_use: last_uses.chain(failed).max().unwrap_or(summary.end.time),
@@ -239,18 +240,16 @@ impl Historian {
     }
 }
 
-/// The one that first ran out of memory; else the fullest, but a framework's before the driver's.
-fn chief_heap(summary: &Summary, catalog: &Catalog) -> Option<HeapId> {
+/// That of the top finding, or before there is one, that of the first OOM. Else the fullest, but a
+/// framework's before the driver's around it.
+fn chief_heap(summary: &Summary, findings: &[Finding], catalog: &Catalog) -> Option<HeapId> {
     let failed = summary.failures.iter().find(|(moment, _)| Some(*moment) == summary.first_oom);
-    failed.map(|(_, failure)| failure.heap).filter(|&id| catalog.heap(id).is_some()).or_else(|| {
-        let most_calls = summary.heaps.iter().map(|heap| heap.counts.allocs).max();
+    let troubled = findings.first().map(|top| top.heap).or(failed.map(|(_, failure)| failure.heap));
+    troubled.filter(|&id| catalog.heap(id).is_some()).or_else(|| {
         let heaps = (0..).zip(catalog.heaps.iter().zip(&summary.heaps));
         let ranked = heaps.map(|(id, (info, heap))| {
             let peak = heap.peak().used.or(heap.peak().requested).unwrap_or(0);
-            // An in-kernel heap is small, so it counts by its calls.
-            let is_busiest =
-                info.kind == HeapKind::Kernel && Some(heap.counts.allocs) == most_calls;
-            (peak > 0, info.kind != HeapKind::Pinned, info.nested || is_busiest, peak, Reverse(id))
+            (peak > 0, info.kind != HeapKind::Pinned, info.nested, peak, Reverse(id))
         });
         ranked.max().map(|(.., Reverse(id))| HeapId(id))
     })

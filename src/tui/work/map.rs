@@ -7,10 +7,11 @@ use super::paint::{Ink, Legend, Paint, Split};
 use super::palette::{Census, Painter, Palette};
 pub use super::raster::Spot;
 use super::raster::{Grid, Mix};
+use super::scene::Subject;
 use super::slabs::Slabs;
-use crate::event::{Catalog, HeapId, Layout, Region};
-use crate::model::{Block, Heap, Hole, Model};
-use crate::tui::filter::Filter;
+use crate::event::{HeapId, Layout, Region};
+use crate::model::{Block, Hole};
+
 use crate::tui::state::Colouring;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -20,13 +21,6 @@ pub struct Query {
     pub zoom: u32,
     pub address: Option<u64>,
     pub colouring: Colouring,
-}
-
-pub struct Subject<'a> {
-    pub model: &'a Model,
-    pub heap: &'a Heap,
-    pub catalog: &'a Catalog,
-    pub filter: &'a Filter,
 }
 
 pub struct Map {

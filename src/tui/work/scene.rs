@@ -71,6 +71,14 @@ pub struct HeapNow {
     pub in_slabs: u64,
 }
 
+/// What a screen's details are made from.
+pub struct Subject<'a> {
+    pub model: &'a Model,
+    pub heap: &'a Heap,
+    pub catalog: &'a Catalog,
+    pub filter: &'a Filter,
+}
+
 #[derive(Default)]
 pub struct Seeker {
     cursor: Cursor,
@@ -84,6 +92,7 @@ pub struct Seeker {
     atlas: Option<Atlas>,
     surveyed: bool,
     slabs: Slabs,
+    site_names: sites::SiteNames,
     baseline: sites::Baseline,
 }
 
@@ -107,10 +116,11 @@ impl Task for Seeker {
         if self.totals.as_ref().is_some_and(|(_, scene)| scene.heap.id != query.heap) {
             (self.totals, self.atlas) = (None, None);
         }
+        let subject = Subject { model, heap, catalog, filter: &query.filter };
         self.totals.take_if(|(filter, _)| *filter != query.filter);
         let (_, scene) = self.totals.get_or_insert_with(|| {
             self.surveyed = false;
-            let scene = Scene::new(model, heap, catalog, &query.filter, &mut self.slabs);
+            let scene = Scene::new(&subject, &mut self.slabs);
             let before_teardown = self.last_words.is_some();
             (query.filter.clone(), Scene { before_teardown, event: self.event.clone(), ..scene })
         });
@@ -132,11 +142,11 @@ impl Task for Seeker {
         let mut scene = scene.clone();
         match (&query.detail, &mut self.atlas) {
             (Detail::Map(wanted), Some(atlas)) => {
-                let subject = map::Subject { model, heap, catalog, filter: &query.filter };
                 scene.map = Some(Arc::new(map::Map::new(atlas, &subject, wanted, &mut self.slabs)));
             }
             (Detail::Sites(wanted), _) => {
-                let sites = sites::Sites::new(heap, catalog, &query.filter, wanted, &self.baseline);
+                let (names, slabs) = (&mut self.site_names, &mut self.slabs);
+                let sites = sites::Sites::new(&subject, wanted, &self.baseline, names, slabs);
                 scene.sites = Some(Arc::new(sites));
             }
             _ => {}
@@ -189,13 +199,7 @@ impl Seeker {
 }
 
 impl Scene {
-    fn new(
-        model: &Model,
-        heap: &Heap,
-        catalog: &Catalog,
-        filter: &Filter,
-        slabs: &mut Slabs,
-    ) -> Self {
+    fn new(&Subject { model, heap, catalog, filter }: &Subject, slabs: &mut Slabs) -> Self {
         let (process, device) = (heap.info.process, heap.info.device);
         let now = |heap: &Heap, slabs: &[u64]| {
             let in_slabs = slabs.iter().sum();

@@ -1,15 +1,17 @@
 //! One heap's bytes and calls by the lines that asked for them: as a table, or as a call tree.
 
+use std::cmp::Reverse;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::scene;
+use super::scene::{self, Subject};
+use super::slabs::Slabs;
 use super::tally::Totals;
 use crate::event::{Catalog, HeapId, StackId};
 use crate::model::sites::{ByStack, CallTree};
-use crate::model::{Heap, Model};
+use crate::model::{Heap, Model, site};
 use crate::tui::filter::Filter;
 use crate::tui::state::{SitesState, Weight};
 
@@ -29,8 +31,7 @@ pub enum Sites {
 
 #[derive(Default)]
 pub struct Row {
-    pub site: Option<String>,
-    pub function: Option<String>,
+    pub site: Option<Arc<str>>,
     /// The one that weighs most.
     pub stack: StackId,
     pub opaque_pool: bool,
@@ -43,6 +44,14 @@ pub struct Row {
 }
 
 impl Row {
+    fn add(&mut self, other: &Self) {
+        self.live += other.live;
+        self.blocks += other.blocks;
+        self.peak += other.peak;
+        self.at_mark += other.at_mark;
+        self.calls += other.calls;
+    }
+
     pub fn weight(&self, weight: Weight) -> i64 {
         match weight {
             Weight::Live => self.live as i64,
@@ -93,67 +102,74 @@ fn live(heap: &Heap, catalog: &Catalog, filter: &Filter) -> Live {
     live
 }
 
-fn by_stack(weights: impl Iterator<Item = (StackId, u64, u64)>) -> ByStack {
-    let mut all = ByStack::default();
-    for (stack, weight, blocks) in weights.filter(|(_, weight, _)| *weight > 0) {
-        all.add(stack, weight, blocks);
+/// Remembers each stack's site, which takes a look at all its frames.
+#[derive(Default)]
+pub struct SiteNames(HashMap<StackId, Option<Arc<str>>>);
+
+impl SiteNames {
+    fn of(&mut self, stack: StackId, catalog: &Catalog) -> Option<Arc<str>> {
+        // Its symbols may still come.
+        catalog.stacks.get(&stack)?;
+        let name = || site::site(catalog, stack).map(|frame| site::label(frame).into());
+        self.0.entry(stack).or_insert_with(name).clone()
     }
-    all
 }
 
 impl Sites {
     pub fn new(
-        heap: &Heap,
-        catalog: &Catalog,
-        filter: &Filter,
+        subject: &Subject,
         query: &Query,
         baseline: &Baseline,
+        names: &mut SiteNames,
+        slabs: &mut Slabs,
     ) -> Self {
-        let (now, nothing) = (live(heap, catalog, filter), Live::default());
-        let before = if query.mark.is_some() { &baseline.live } else { &nothing };
-        let mut matcher = filter.matcher(catalog);
-        let totals = query.totals.iter().flat_map(|totals| &totals.stacks);
-        let totals: Vec<_> = totals.filter(|total| matcher.stack(total.stack)).collect();
-        let of_live = |live: &Live| by_stack(live.iter().map(|(&id, &(bytes, n))| (id, bytes, n)));
-        let weighed = |weight| match weight {
-            Weight::Live => of_live(&now),
-            Weight::Peak => by_stack(totals.iter().map(|total| (total.stack, total.at_peak, 0))),
-            Weight::Calls => by_stack(totals.iter().map(|total| (total.stack, total.calls, 0))),
-            Weight::Growth => by_stack(now.iter().map(|(&stack, (bytes, blocks))| {
-                let (old_bytes, old_blocks) = before.get(&stack).copied().unwrap_or_default();
-                (stack, bytes.saturating_sub(old_bytes), blocks.saturating_sub(old_blocks))
-            })),
-        };
+        let stacks = by_stack(subject, query, baseline);
         if query.as_tree {
-            return Self::Tree(Tree::new(weighed(query.weight).tree(catalog), query.weight));
-        }
-
-        let mut rows: HashMap<_, Row> = HashMap::default();
-        let mut join = |weights: ByStack, set: fn(&mut Row, u64, u64)| {
-            for site in weights.by_site(catalog) {
-                let key = (site.site.clone(), site.opaque_pool);
-                let (stack, opaque_pool) = (site.stack, site.opaque_pool);
-                let new = Row {
-                    site: site.site,
-                    function: site.function,
-                    stack,
-                    opaque_pool,
-                    ..Row::default()
-                };
-                set(rows.entry(key).or_insert(new), site.bytes, site.blocks);
+            let mut weights = ByStack::default();
+            for row in stacks.iter().filter(|row| row.weight(query.weight) > 0) {
+                weights.add(row.stack, row.weight(query.weight) as u64, row.blocks);
             }
-        };
-        join(weighed(Weight::Live), |row, bytes, blocks| (row.live, row.blocks) = (bytes, blocks));
-        join(weighed(Weight::Peak), |row, bytes, _| row.peak = bytes);
-        join(of_live(before), |row, bytes, _| row.at_mark = bytes);
-        join(weighed(Weight::Calls), |row, calls, _| row.calls = calls);
-        let mut rows: Vec<_> = rows.into_values().collect();
-        // A size or a stream is known of live blocks only.
-        rows.retain(|row| !filter.needs_a_block() || row.live + row.at_mark > 0);
-        let rank = |row: &Row| (row.weight(query.weight), row.live, row.peak, row.calls);
-        rows.sort_unstable_by(|a, b| rank(b).cmp(&rank(a)).then_with(|| a.site.cmp(&b.site)));
-        Self::Table(rows)
+            return Self::Tree(Tree::new(weights.tree(subject.catalog), query.weight));
+        }
+        let mut sites: HashMap<_, Row> = HashMap::default();
+        for row in stacks {
+            let site = names.of(row.stack, subject.catalog);
+            let opaque_pool = slabs.made_by(subject.heap.id, row.stack, subject.catalog);
+            let first = Row { site: site.clone(), stack: row.stack, opaque_pool, ..Row::default() };
+            sites.entry((site, opaque_pool)).or_insert(first).add(&row);
+        }
+        Self::Table(ranked(sites.into_values(), query.weight))
     }
+}
+
+/// A row for each stack that passes the filter, the heaviest first.
+fn by_stack(subject: &Subject, query: &Query, baseline: &Baseline) -> Vec<Row> {
+    let &Subject { heap, catalog, filter, .. } = subject;
+    let mut rows: HashMap<StackId, Row> = HashMap::default();
+    for (stack, (bytes, blocks)) in live(heap, catalog, filter) {
+        rows.insert(stack, Row { live: bytes, blocks, ..Row::default() });
+    }
+    for (&stack, &(bytes, _)) in baseline.live.iter().filter(|_| query.mark.is_some()) {
+        rows.entry(stack).or_default().at_mark = bytes;
+    }
+    let mut matcher = filter.matcher(catalog);
+    for total in query.totals.iter().flat_map(|totals| &totals.stacks) {
+        // A size or a stream is known of live blocks only.
+        if rows.contains_key(&total.stack) || !filter.needs_a_block() && matcher.stack(total.stack)
+        {
+            let row = rows.entry(total.stack).or_default();
+            (row.peak, row.calls) = (total.at_peak, total.calls);
+        }
+    }
+    ranked(rows.into_iter().map(|(stack, row)| Row { stack, ..row }), query.weight)
+}
+
+fn ranked(rows: impl Iterator<Item = Row>, weight: Weight) -> Vec<Row> {
+    let mut rows: Vec<_> = rows.collect();
+    rows.sort_unstable_by_key(|row| {
+        (Reverse((row.weight(weight), row.live, row.peak, row.calls)), row.stack)
+    });
+    rows
 }
 
 impl Tree {

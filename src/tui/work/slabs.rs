@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::event::{Action, Catalog, HeapId, StackId};
+use crate::event::{Action, Catalog, HeapId, HeapKind, StackId};
 use crate::model::{Heap, Level, Model, Step, Timeline, buckets, site};
 
 /// Remembers which stacks make slabs in which heaps.
@@ -15,7 +15,14 @@ pub struct Slabs {
 
 impl Slabs {
     pub fn made_by(&mut self, heap: HeapId, stack: StackId, catalog: &Catalog) -> bool {
-        if stack == StackId::NONE {
+        // These heaps' blocks are single requests, and their stacks are too many to read for nothing.
+        let is_pool_itself = catalog.heap(heap).is_some_and(|heap| {
+            matches!(
+                heap.kind,
+                HeapKind::Torch | HeapKind::Rmm | HeapKind::Custom | HeapKind::Kernel
+            )
+        });
+        if stack == StackId::NONE || is_pool_itself {
             return false;
         }
         if let Some(&known) = self.known.get(&(heap, stack)) {

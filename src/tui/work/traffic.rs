@@ -59,7 +59,7 @@ impl Task for Plotter {
         for column in 1..=query.columns {
             let until =
                 start + ((end - start) as u128 * column as u128 / query.columns as u128) as u64;
-            let mut rows = vec![(0, Ink::default()); query.rows];
+            let mut rows = vec![(Claim::default(), Ink::default()); query.rows];
             let mut draw = |block: Block| {
                 // Every slice gives a block the same shade, whatever its neighbours.
                 let shaded =
@@ -198,6 +198,9 @@ impl Axis {
     }
 }
 
+/// A block's claim to a row. Its birth and address settle ties, since blocks come in no order.
+type Claim = (bool, u64, Nanos, u64);
+
 /// The ranges, end to end.
 struct Scale {
     /// `(address, offset)`
@@ -215,7 +218,7 @@ impl Scale {
     }
 
     /// Each row goes to the block that covers most of it, and to any before one that is muted.
-    fn paint(&self, rows: &mut [(u64, Ink)], block: &Block, ink: Ink) {
+    fn paint(&self, rows: &mut [(Claim, Ink)], block: &Block, ink: Ink) {
         let before = self.starts.partition_point(|range| range.0 <= block.key);
         let Some((start, offset)) = self.starts[..before].last() else { return };
         let from = offset.saturating_add(block.key - start);
@@ -227,9 +230,9 @@ impl Scale {
             if bytes == 0 {
                 break;
             }
-            let weight = if ink.paint == Paint::Muted { 1 } else { bytes.saturating_add(1) };
-            if weight > best.0 {
-                *best = (weight, ink);
+            let claim = (ink.paint != Paint::Muted, bytes, block.born, block.key);
+            if claim > best.0 {
+                *best = (claim, ink);
             }
         }
     }
