@@ -89,9 +89,10 @@ fn stranded(level: &Level) -> u64 {
 impl Pinned {
     #[inline]
     pub fn observe(&mut self, step: &Step, heap: &Heap, now: Moment) {
-        let least = match heap.info.layout {
-            Layout::Pages(_) => MIN_IN_PAGES,
-            Layout::Regions => MIN_IN_REGIONS,
+        // A cache is meant to have free memory at hand, so it takes more to make that a fault.
+        let (least, times_the_live_bytes) = match heap.info.layout {
+            Layout::Pages(_) => (MIN_IN_PAGES, 1),
+            Layout::Regions => (MIN_IN_REGIONS, 2),
             _ => return,
         };
         let action = &step.event.action;
@@ -111,7 +112,7 @@ impl Pinned {
         }
         let taken = level.used.saturating_add(level.pending);
         let is_pinned = stranded >= least
-            && stranded / 2 >= taken
+            && stranded / times_the_live_bytes >= taken
             && stranded >= level.reserved.unwrap_or(0) / 3;
         // A free is stamped when it begins, and the time that it takes is no rest.
         let took =

@@ -66,6 +66,10 @@ pub struct Node {
     pub children: Vec<usize>,
 }
 
+impl CallTree {
+    const MAX_NODES: usize = 200_000;
+}
+
 impl ByStack {
     /// Pending blocks are left out.
     pub fn of<'a>(blocks: impl IntoIterator<Item = &'a Block>) -> Self {
@@ -171,6 +175,10 @@ impl ByStack {
             let mut at = 0;
             charge(&mut nodes[at]);
             for (depth, frame) in (1..).zip(path.chain(frames.is_empty().then_some(None))) {
+                // The largest stacks came first, so only the ends of small ones are left out.
+                if nodes.len() >= CallTree::MAX_NODES && !edges.contains_key(&(at, frame)) {
+                    break;
+                }
                 at = *edges.entry((at, frame)).or_insert_with(|| {
                     let child = nodes.len();
                     nodes[at].children.push(child);

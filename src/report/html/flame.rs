@@ -11,8 +11,6 @@ use crate::report::sections::frame_name;
 
 const MAX_BARS: usize = 2500;
 const MAX_DEPTH: u32 = 200;
-/// Smaller stacks than these could not be seen, and are drawn as the root's own bytes.
-const MAX_STACKS: usize = 20_000;
 
 #[derive(Serialize)]
 pub struct Bar {
@@ -25,16 +23,10 @@ pub struct Bar {
 }
 
 pub fn bars(live: &ByStack, catalog: &Catalog) -> Vec<Bar> {
-    let (mut largest, ranked) = (ByStack::default(), live.ranked());
-    ranked
-        .iter()
-        .take(MAX_STACKS)
-        .for_each(|&(stack, bytes, blocks)| largest.add(stack, bytes, blocks));
-    let mut nodes = largest.tree(catalog).nodes;
+    let mut nodes = live.tree(catalog).nodes;
     if nodes.iter().all(|node| node.frame.is_none()) {
         return Vec::new();
     }
-    (nodes[0].bytes, nodes[0].blocks) = (live.bytes(), ranked.iter().map(|stack| stack.2).sum());
     nodes.retain(|node| node.depth <= MAX_DEPTH);
     nodes.sort_by_key(|node| (Reverse(node.bytes), node.depth));
     let bars = nodes.into_iter().take(MAX_BARS).map(|node| {

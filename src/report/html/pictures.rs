@@ -9,6 +9,7 @@ use crate::event::{HeapId, Nanos};
 use crate::findings::Kind;
 use crate::model::{HeapSummary, Latency};
 use crate::report::Report;
+use crate::report::data::HeapReport;
 use crate::report::document::clean;
 use crate::trace::Cursor;
 
@@ -51,16 +52,20 @@ impl Pictures {
         let (trace, summary) = (&report.source.trace, &report.source.summary);
         let heaps = report.ranked_heaps();
         let wholes = || heaps.iter().map(|&(id, heap)| (heap, &summary.heaps[id]));
-        let timelines = wholes().filter(|(_, whole)| !whole.timeline.points().is_empty()).map(
-            |(heap, whole)| {
+        let size = |heap: &HeapReport| heap.peak.reserved.or(heap.peak.requested).unwrap_or(0);
+        let largest = report.heaps.iter().map(size).max().unwrap_or(0);
+        // The few bytes that a framework pins for itself are not worth a picture.
+        let matters = |heap: &HeapReport| size(heap) > largest / 1000 || heap.counts.total() > 100;
+        let timelines = wholes()
+            .filter(|(heap, whole)| matters(heap) && !whole.timeline.points().is_empty())
+            .map(|(heap, whole)| {
                 let used = if heap.lent > 0 || heap.opaque() > 0 {
                     "allocated, with pools' slabs"
                 } else {
                     "used"
                 };
                 Timeline { name: clean(&report.heap_name(heap)), used, steps: steps(whole) }
-            },
-        );
+            });
         let histograms = wholes().flat_map(|(heap, whole)| {
             whole.by_api.iter().map(move |(api, latency)| Histogram {
                 name: clean(&format!("{} ({})", api.name(), report.heap_name(heap))),

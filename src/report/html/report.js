@@ -63,7 +63,9 @@ function label(pen, name, text, x, y, textAlign = "left") {
 
 function timelines(parent) {
   const [LEFT, TOP, PLOT] = [70, 18, 150];
-  const whole = [0, Math.max(data.end, 1)];
+  // A program may take long to start, so the picture begins just before its first allocation.
+  const first = Math.min(...data.timelines.map(({ steps }) => steps[0][0]));
+  const whole = [Math.max(first - (data.end - first) / 50, 0), Math.max(data.end, first + 1)];
   const cards = [...document.querySelectorAll("article")];
   let [range, dragged, canvases] = [whole, null, []];
   const timeAt = (x, width) => range[0] + ((x - LEFT) / (width - LEFT)) * (range[1] - range[0]);
@@ -72,7 +74,7 @@ function timelines(parent) {
     return data.timed ? duration(time, Math.min(digits, 15)) : `event ${Math.round(time)}`;
   };
   const zoom = (from, to) => {
-    if (to - from >= 10) range = [Math.max(from, 0), Math.min(to, whole[1])];
+    if (to - from >= 10) range = [Math.max(from, whole[0]), Math.min(to, whole[1])];
     parent.dataset.range = range.map(Math.round).join(" ");
     canvases.forEach((canvas) => canvas.repaint());
   };
@@ -140,7 +142,8 @@ function timelines(parent) {
   for (const card of cards) {
     add(card.querySelector("h3"), "button", "Show on the timeline").onclick = () => {
       const time = Number(card.dataset.time);
-      zoom(time - whole[1] / 20, time + whole[1] / 20);
+      const margin = (whole[1] - whole[0]) / 20;
+      zoom(time - margin, time + margin);
       parent.parentElement.scrollIntoView();
     };
   }

@@ -61,7 +61,7 @@ impl Report {
             "bad frees",
             "peak requested",
             "peak reserved",
-            "limit to set",
+            "limit that suffices",
         ];
         let calls = table(&columns, |heap| {
             vec![
