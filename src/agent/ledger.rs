@@ -99,7 +99,11 @@ impl Meter {
             (None, Some(after)) if self.first_use => Some(after as i64),
             _ if !undisturbed => None,
             (Some(before), Some(after)) => Some(after.wrapping_sub(before) as i64),
-            _ => Some(after.device_used?.wrapping_sub(device_before) as i64),
+            // Pool and VMM memory may have outlived its last context, unlisted.
+            (_, process) => {
+                let growth = after.device_used?.wrapping_sub(device_before) as i64;
+                Some(process.map_or(growth, |all| growth.min(all as i64)))
+            }
         }
     }
 

@@ -106,7 +106,7 @@ impl Process {
         for (place, record) in batch.records.iter().enumerate() {
             match Op::from_code(record.op) {
                 Some(Op::Framework) => translators.frameworks.record(record, turn),
-                Some(Op::Device) => translators.device.record(record, turn),
+
                 Some(Op::NoteStart) => {
                     if let Some((time, note)) = batch.notes.pop_front() {
                         translators.note(time, note, &probe, turn);

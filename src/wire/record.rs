@@ -30,8 +30,7 @@ pub enum Op {
     GraphSize,
     /// See [`frameworks`](super::frameworks).
     Framework,
-    /// See [`device`](super::device).
-    Device,
+
     /// The first slot of a note, and those after it; the ring's own business.
     NoteStart,
     NoteRest,
@@ -40,9 +39,9 @@ pub enum Op {
 impl Op {
     pub fn from_code(code: u8) -> Option<Self> {
         use Op::*;
-        const ALL: [Op; 13] = [
+        const ALL: [Op; 12] = [
             Alloc, Freeing, Freed, GraphFree, Imported, Mapped, Retained, PoolSize, GraphSize,
-            Framework, Device, NoteStart, NoteRest,
+            Framework, NoteStart, NoteRest,
         ];
         ALL.get(usize::from(code)).copied()
     }

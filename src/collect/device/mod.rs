@@ -42,8 +42,6 @@ impl Device {
         self.contexts.entry(id).or_insert_with(|| ContextHeap::new(id))
     }
 
-    pub fn record(&mut self, _record: &crate::wire::Record, _turn: &mut Turn) {}
-
     pub fn note(&mut self, time: Nanos, note: DeviceNote, turn: &mut Turn) {
         match note {
             DeviceNote::Kernel { id, context, info, place } => {

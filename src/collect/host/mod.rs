@@ -57,7 +57,7 @@ impl Host {
                 };
                 turn.event(record.time, Fact::Reserved { heap, bytes: record.size });
             }
-            Op::Framework | Op::Device | Op::NoteStart | Op::NoteRest => {}
+            Op::Framework | Op::NoteStart | Op::NoteRest => {}
         }
     }
 
