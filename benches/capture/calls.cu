@@ -22,17 +22,17 @@ template <class Batch> double median_nanos(int batches, int operations, Batch ba
 
 // With several threads it is the wall time for each pair made, since the driver lets one thread in at a time.
 double pairs(int threads) {
-    constexpr int PAIRS = 16000;
+    const int batches = threads == 1 ? 61 : 9, count = threads == 1 ? 8000 : 4000;
     std::vector<cudaStream_t> streams(threads);
     for (auto &stream : streams) CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     auto work = [=](cudaStream_t stream) {
         void *block;
-        for (int i = 0; i < PAIRS / threads; i++) {
+        for (int i = 0; i < count / threads; i++) {
             CHECK(cudaMallocAsync(&block, 4 * KIB, stream));
             CHECK(cudaFreeAsync(block, stream));
         }
     };
-    return median_nanos(15, PAIRS, [&] {
+    return median_nanos(batches, count, [&] {
         if (threads == 1) return work(streams[0]);
         std::vector<std::thread> running;
         for (auto stream : streams) running.emplace_back(work, stream);

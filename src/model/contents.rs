@@ -59,6 +59,7 @@ impl Contents {
         }
     }
 
+    #[inline]
     pub fn reserved(&self) -> Option<u64> {
         let held = match &self.space {
             Space::Pages(pages) => pages.reserved().saturating_add(self.unplaced),
@@ -70,6 +71,7 @@ impl Contents {
         Some(held.max(self.used.saturating_add(self.pending)))
     }
 
+    #[inline]
     pub fn idle(&self) -> Option<u64> {
         match &self.space {
             Space::Pages(_) | Space::Exact => Some(0),
@@ -78,6 +80,7 @@ impl Contents {
         }
     }
 
+    #[inline]
     pub fn place(&mut self, block: &mut Block) {
         block.placed = !block.handle;
         match &mut self.space {
@@ -91,6 +94,7 @@ impl Contents {
         }
     }
 
+    #[inline]
     pub fn vacate(&mut self, block: &Block) {
         match &mut self.space {
             _ if !block.placed => self.unplaced = self.unplaced.wrapping_sub(block.used),

@@ -47,6 +47,7 @@ impl Heap {
         self.contents.blocks.values()
     }
 
+    #[inline]
     pub fn block(&self, key: u64) -> Option<&Block> {
         self.contents.blocks.get(&key)
     }
@@ -78,6 +79,7 @@ impl Heap {
         }
     }
 
+    #[inline]
     pub fn level(&self) -> Level {
         let Contents { used, pending, .. } = self.contents;
         Level { used, pending, reserved: self.contents.reserved(), idle: self.contents.idle() }

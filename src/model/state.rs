@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::contents::Contents;
 use super::ledger::Accounts;
 use super::{Block, Heap, Moment};
-use crate::event::{Action, Catalog, Event, Fact, HeapId, Nanos, ProcessId};
+use crate::event::{Action, Alloc, Catalog, Event, Fact, Free, HeapId, Nanos, ProcessId};
 
 /// Holds facts only, so that it can be saved as a checkpoint.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -88,6 +88,39 @@ impl Model {
         }
     }
 
+    /// Live and pending, in all heaps.
+    pub fn block_count(&self) -> usize {
+        self.heaps.iter().map(|heap| heap.blocks().len()).sum()
+    }
+
+    /// Applies events, and shows the observer each step.
+    pub fn play(&mut self, events: &[Event], catalog: &Catalog, observer: &mut impl Observer) {
+        /// With fewer blocks the tables are in the processor's cache anyway.
+        const CROWDED: usize = 8192;
+        let crowded = self.block_count() > CROWDED;
+        for events in events.chunks(32) {
+            if crowded {
+                self.fetch_blocks(events);
+            }
+            for event in events {
+                let step = self.apply(event, catalog);
+                observer.observe(&step, self);
+            }
+        }
+    }
+
+    /// Looks the events' blocks up ahead, in a loop tight enough for the cache misses to overlap.
+    fn fetch_blocks(&self, events: &[Event]) {
+        for event in events {
+            if let Action::Alloc(Alloc { heap, key, .. }) | Action::Free(Free { heap, key, .. }) =
+                event.action
+            {
+                std::hint::black_box(self.heap(heap).and_then(|heap| heap.block(key)).copied());
+            }
+        }
+    }
+
+    #[inline]
     pub fn apply<'a>(&mut self, event: &'a Event, catalog: &Catalog) -> Step<'a> {
         if self.heaps.len() < catalog.heaps.len() {
             self.adopt(catalog);

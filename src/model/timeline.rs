@@ -35,6 +35,7 @@ pub struct Point {
 }
 
 impl Point {
+    #[inline(always)]
     fn absorb(&mut self, next: &Self) {
         if next.high.used >= self.high.used {
             self.high = next.high;
@@ -64,6 +65,7 @@ impl Timeline {
         1 << self.shift.min(63)
     }
 
+    #[inline(always)]
     pub fn push(&mut self, time: Nanos, level: Level) {
         let point = Point {
             start: time,
@@ -82,6 +84,7 @@ impl Timeline {
         }
     }
 
+    #[inline(never)]
     fn thin_out(&mut self) {
         while self.points.len() > Self::MAX_POINTS && self.shift < 63 {
             self.shift += 1;

@@ -10,7 +10,7 @@
 
 use super::varint::{ColumnReader, ColumnWriter};
 use crate::event::{
-    Action, Alloc, Api, Call, Caller, Event, Free, GpuThread, HeapId, KernelSetId, StackId,
+    Action, Alloc, Api, Call, Caller, Event, Free, GpuThread, HeapId, KernelSetId, Nanos, StackId,
 };
 
 #[derive(Clone, Copy)]
@@ -47,32 +47,46 @@ const API_SHIFT: u32 = 6;
 pub struct Encoder {
     lengths: ColumnWriter,
     columns: [ColumnWriter; COLUMNS],
+    count: usize,
+    time: Nanos,
 }
 
 impl Encoder {
-    /// The column lengths, then each column. Times must not fall.
-    pub fn encode(&mut self, events: &[Event]) -> Vec<&[u8]> {
+    /// Times must not fall.
+    #[inline]
+    pub fn push(&mut self, time: Nanos, action: &Action) {
+        let elapsed = time - std::mem::replace(&mut self.time, time);
+        self.column(Column::Time).put(elapsed);
+        let op = self.action(action);
+        self.column(Column::Op).put(op);
+        self.count += 1;
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// The column lengths, then each column.
+    pub fn parts(&mut self) -> Vec<&[u8]> {
         self.lengths.clear();
-        self.columns.iter_mut().for_each(ColumnWriter::clear);
-        let mut time = 0;
-        for event in events {
-            self.column(Column::Time).put(event.time - std::mem::replace(&mut time, event.time));
-            let op = self.action(&event.action);
-            self.column(Column::Op).put(op);
-        }
-        for column in &self.columns {
-            self.lengths.put(column.bytes.len() as u64);
-        }
+        self.columns.iter().for_each(|column| self.lengths.put(column.bytes.len() as u64));
         std::iter::once(&self.lengths)
             .chain(&self.columns)
             .map(|column| &column.bytes[..])
             .collect()
     }
 
+    pub fn clear(&mut self) {
+        self.columns.iter_mut().for_each(ColumnWriter::clear);
+        (self.count, self.time) = (0, 0);
+    }
+
+    #[inline]
     fn column(&mut self, column: Column) -> &mut ColumnWriter {
         &mut self.columns[column as usize]
     }
 
+    #[inline]
     fn action(&mut self, action: &Action) -> u64 {
         match action {
             Action::Alloc(alloc) => {
@@ -98,11 +112,13 @@ impl Encoder {
         }
     }
 
+    #[inline]
     fn block(&mut self, heap: HeapId, key: u64) {
         self.column(Column::Heap).put(heap.0.into());
         self.column(Column::Key).put_change(key);
     }
 
+    #[inline]
     fn call(&mut self, call: &Call) -> u64 {
         let mut op = (call.api as u64) << API_SHIFT;
         self.column(Column::Stack).put(call.stack.0.into());
@@ -127,42 +143,48 @@ impl Encoder {
     }
 }
 
-/// Appends `count` events; `None` if the content is not that.
-pub fn decode(content: &[u8], count: u32, events: &mut Vec<Event>) -> Option<()> {
-    let mut rest = ColumnReader::new(content);
-    let lengths: Vec<u64> = (0..COLUMNS).map(|_| rest.take()).collect::<Option<_>>()?;
-    let mut decoder = Decoder::default();
-    for (column, length) in decoder.0.iter_mut().zip(lengths) {
-        *column = ColumnReader::new(rest.bytes.split_off(..usize::try_from(length).ok()?)?);
-    }
-    let mut time: u64 = 0;
-    events.reserve(count as usize);
-    for _ in 0..count {
-        time = time.checked_add(decoder.take(Column::Time)?)?;
-        events.push(Event { time, action: decoder.action()? });
-    }
-    Some(())
+/// Each step gives `None` if the content is not what it should be.
+#[derive(Default)]
+pub struct Decoder<'a> {
+    columns: [ColumnReader<'a>; COLUMNS],
+    time: Nanos,
 }
 
-#[derive(Default)]
-struct Decoder<'a>([ColumnReader<'a>; COLUMNS]);
+impl<'a> Decoder<'a> {
+    pub fn new(content: &'a [u8]) -> Option<Self> {
+        let (mut rest, mut decoder) = (ColumnReader::new(content), Self::default());
+        let lengths: Vec<u64> = (0..COLUMNS).map(|_| rest.take()).collect::<Option<_>>()?;
+        for (column, length) in decoder.columns.iter_mut().zip(lengths) {
+            *column = ColumnReader::new(rest.bytes.split_off(..usize::try_from(length).ok()?)?);
+        }
+        Some(decoder)
+    }
 
-impl Decoder<'_> {
+    /// Appends the next `count` events.
+    pub fn read(&mut self, count: usize, events: &mut Vec<Event>) -> Option<()> {
+        events.reserve(count);
+        for _ in 0..count {
+            self.time = self.time.checked_add(self.take(Column::Time)?)?;
+            events.push(Event { time: self.time, action: self.action()? });
+        }
+        Some(())
+    }
+
     #[inline]
     fn take(&mut self, column: Column) -> Option<u64> {
-        self.0[column as usize].take()
+        self.columns[column as usize].take()
     }
 
     #[inline]
     fn take_change(&mut self, column: Column) -> Option<u64> {
-        self.0[column as usize].take_change()
+        self.columns[column as usize].take_change()
     }
 
     #[inline]
     fn action(&mut self) -> Option<Action> {
         let op = self.take(Column::Op)?;
         if op & 3 == FACT {
-            let column = &mut self.0[Column::Facts as usize];
+            let column = &mut self.columns[Column::Facts as usize];
             let (fact, rest) = postcard::take_from_bytes(column.bytes).ok()?;
             column.bytes = rest;
             return Some(Action::Fact(fact));

@@ -31,13 +31,11 @@ impl Cursor {
     /// Goes to the state after `position` events, from a checkpoint where that is shorter.
     pub fn seek(&mut self, trace: &Trace, position: u64) -> Result<()> {
         let position = position.min(trace.end().events);
-        if position < self.position() {
+        let worth_loading = self.position() + self.model.block_count().max(MAX_EVENTS) as u64;
+        if position < self.position() || trace.has_checkpoint(&(worth_loading..position + 1)) {
+            // The old model goes first, so that two large ones are never held at once.
             self.model = Model::default();
-        }
-        let blocks: usize = self.model.heaps().iter().map(|heap| heap.blocks().len()).sum();
-        let worth_loading = self.position() + blocks.max(MAX_EVENTS) as u64;
-        if let Some(checkpoint) = trace.checkpoint(worth_loading..position + 1) {
-            self.model = checkpoint;
+            self.model = trace.checkpoint(0..position + 1).unwrap_or_default();
         }
         self.advance(trace, position, &mut |_: &Step, _: &Model| {})
     }
@@ -58,10 +56,8 @@ impl Cursor {
                 self.events = events;
             }
             let ahead = &self.events[(self.position() - self.first) as usize..];
-            for event in ahead.iter().take((position - self.position()) as usize) {
-                let step = self.model.apply(event, catalog);
-                observer.observe(&step, &self.model);
-            }
+            let count = ahead.len().min((position - self.position()) as usize);
+            self.model.play(&ahead[..count], catalog, observer);
         }
         Ok(())
     }

@@ -60,6 +60,11 @@ pub struct Entry {
 impl Header {
     pub const SIZE: u64 = size_of::<Self>() as u64;
 
+    /// Of a frame that is whole.
+    pub fn of(frame: &[u8]) -> Self {
+        bytemuck::pod_read_unaligned(&frame[..size_of::<Self>()])
+    }
+
     fn crc(&self) -> u32 {
         crc32fast::hash(&bytemuck::bytes_of(self)[..size_of::<Self>() - size_of::<u32>()])
     }
@@ -131,17 +136,24 @@ impl Entry {
     }
 
     pub fn content(&self, file: &File) -> Result<Vec<u8>> {
-        let (frame, size) = (self.stored(file)?, self.header.content_size as usize);
-        let mut content = Vec::new();
-        content.try_reserve_exact(size).map_err(io::Error::from)?;
-        match zstd::zstd_safe::decompress(&mut content, &frame[size_of::<Header>()..]) {
-            Ok(written) if written == size => Ok(content),
-            _ => Err(self.damaged()),
-        }
+        unpack(&self.stored(file)?).map_err(|error| match error.kind() {
+            io::ErrorKind::InvalidData => self.damaged(),
+            _ => error.into(),
+        })
     }
 
     pub fn decode<T: serde::de::DeserializeOwned>(&self, file: &File) -> Result<T> {
         postcard::from_bytes(&self.content(file)?).map_err(|_| self.damaged())
+    }
+}
+
+/// The content of a frame that is whole.
+pub fn unpack(frame: &[u8]) -> io::Result<Vec<u8>> {
+    let (size, mut content) = (Header::of(frame).content_size as usize, Vec::new());
+    content.try_reserve_exact(size)?;
+    match zstd::zstd_safe::decompress(&mut content, &frame[size_of::<Header>()..]) {
+        Ok(written) if written == size => Ok(content),
+        _ => Err(io::ErrorKind::InvalidData.into()),
     }
 }
 

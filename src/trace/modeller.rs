@@ -6,45 +6,45 @@ use std::thread::{self, JoinHandle};
 
 use serde::Serialize;
 
-use super::frame::{Header, kind};
-use crate::event::{Catalog, Definition, Event};
-use crate::model::{Model, Observer, Summary};
+use super::columns::Decoder;
+use super::frame::{self, Header, kind};
+use crate::event::{Catalog, Definition};
+use crate::model::{Model, Summary};
 
-/// A seek replays at most this many events, or twice the live blocks where that is more: a
-/// checkpoint's size grows with those.
+/// A seek replays at most this many events, or as many as there are live blocks where that is
+/// more: a checkpoint's size grows with those.
 const CHECKPOINT_INTERVAL: u64 = 1 << 18;
+/// The compressed chunks that may wait: four million events, so that a burst is not slowed to the
+/// model's pace.
+const BACKLOG: usize = 128;
 
 pub struct Modeller {
-    work: SyncSender<(Vec<Definition>, Vec<Event>)>,
-    spare: Receiver<Vec<Event>>,
+    work: SyncSender<(Vec<Definition>, Option<Vec<u8>>)>,
     frames: Receiver<Vec<u8>>,
-    thread: JoinHandle<()>,
+    thread: JoinHandle<Option<()>>,
 }
 
 impl Modeller {
     pub fn start() -> io::Result<Self> {
-        let (work, batches) = sync_channel::<(Vec<Definition>, Vec<Event>)>(2);
-        let ((give_back, spare), (made, frames)) = (channel(), channel());
+        let ((work, chunks), (made, frames)) = (sync_channel(BACKLOG), channel());
         let thread = thread::Builder::new().name("modeller".into()).spawn(move || {
             let mut state = State::default();
-            for (definitions, mut events) in batches {
-                state.follow(definitions, &events);
-                events.clear();
-                let _ = give_back.send(events);
+            for (definitions, chunk) in chunks {
+                state.follow(definitions, chunk)?;
                 state.checkpoint().map(|frame| made.send(frame));
             }
-            state
-                .frame(kind::SUMMARY, Summary::VERSION, &state.summary)
-                .map(|frame| made.send(frame));
+            made.send(state.frame(kind::SUMMARY, Summary::VERSION, &state.summary)?).ok()
         })?;
-        Ok(Self { work, spare, frames, thread })
+        Ok(Self { work, frames, thread })
     }
 
-    /// Takes a chunk, and returns an empty buffer for the next.
-    pub fn follow(&self, definitions: Vec<Definition>, events: Vec<Event>) -> Vec<Event> {
+    /// `chunk` is a frame of events.
+    pub fn follow(&self, mut definitions: Vec<Definition>, chunk: Option<Vec<u8>>) {
+        // The model reads no other kind, and stacks would pile up.
+        definitions.retain(|kind| matches!(kind, Definition::Heap(_) | Definition::Device(_)));
+        definitions.shrink_to_fit();
         // A thread that is gone costs only checkpoints and the summary, which a reader can do without.
-        let _ = self.work.send((definitions, events));
-        self.spare.try_recv().unwrap_or_default()
+        let _ = self.work.send((definitions, chunk));
     }
 
     /// The checkpoints that are ready.
@@ -69,25 +69,29 @@ struct State {
 }
 
 impl State {
-    fn follow(&mut self, definitions: Vec<Definition>, events: &[Event]) {
-        for definition in definitions {
-            // The model reads no other kind, and stacks would pile up.
-            if matches!(definition, Definition::Heap(_) | Definition::Device(_)) {
-                self.catalog.define(definition);
-            }
-        }
+    fn follow(&mut self, definitions: Vec<Definition>, chunk: Option<Vec<u8>>) -> Option<()> {
+        /// Few enough to stay in the nearest cache between decoding and use.
+        const AT_ONCE: usize = 128;
+        definitions.into_iter().for_each(|definition| self.catalog.define(definition));
         self.model.adopt(&self.catalog);
         self.summary.adopt(&self.model);
-        for event in events {
-            let step = self.model.apply(event, &self.catalog);
-            self.summary.observe(&step, &self.model);
+        let Some(chunk) = chunk else { return Some(()) };
+        let (content, mut left) = (frame::unpack(&chunk).ok()?, Header::of(&chunk).events as usize);
+        let (mut decoder, mut events) = (Decoder::new(&content)?, Vec::new());
+        while left > 0 {
+            events.clear();
+            decoder.read(left.min(AT_ONCE), &mut events)?;
+            self.model.play(&events, &self.catalog, &mut self.summary);
+            left -= events.len();
         }
+        Some(())
     }
 
     fn checkpoint(&mut self) -> Option<Vec<u8>> {
-        let blocks: usize = self.model.heaps().iter().map(|heap| heap.blocks().len()).sum();
         let position = self.model.moment().events;
-        if position - self.last_checkpoint < CHECKPOINT_INTERVAL.max(2 * blocks as u64) {
+        if position - self.last_checkpoint
+            < CHECKPOINT_INTERVAL.max(self.model.block_count() as u64)
+        {
             return None;
         }
         self.last_checkpoint = position;

@@ -7,8 +7,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{channel, sync_channel};
 
+use super::columns::Decoder;
 use super::frame::{Entry, Header, MAGIC, MAX_DEFINITIONS, PREAMBLE_SIZE, VERSION, kind};
-use super::{Cursor, Error, Result, columns};
+use super::{Cursor, Error, Result};
 use crate::event::{Catalog, Definition, Event, Nanos};
 use crate::model::{Model, Moment, Observer, Summary};
 
@@ -234,10 +235,7 @@ impl Trace {
             });
             for events in chunks {
                 let events = events?;
-                for event in &events {
-                    let step = model.apply(event, &self.catalog);
-                    observer.observe(&step, &model);
-                }
+                model.play(&events, &self.catalog, observer);
                 let _ = give_back.send(events);
             }
             Ok(model)
@@ -283,9 +281,15 @@ impl Trace {
     pub(super) fn read_chunk(&self, chunk: usize, events: &mut Vec<Event>) -> Result<u64> {
         let entry = &self.chunks[chunk];
         events.clear();
-        columns::decode(&entry.content(&self.file)?, entry.header.events, events)
-            .ok_or(entry.damaged())?;
+        let content = entry.content(&self.file)?;
+        let read = Decoder::new(&content)
+            .and_then(|mut chunk| chunk.read(entry.header.events as usize, events));
+        read.ok_or(entry.damaged())?;
         Ok(entry.header.position)
+    }
+
+    pub(super) fn has_checkpoint(&self, positions: &Range<u64>) -> bool {
+        self.checkpoints.iter().any(|entry| positions.contains(&entry.header.position))
     }
 
     /// The last intact checkpoint that lies within `positions`.

@@ -203,12 +203,14 @@ fn cut_at_any_byte_or_with_any_byte_flipped_it_gives_its_intact_part_or_a_refusa
 /// Checksums keep such content from the decoder, unless the file was made to have it.
 #[test]
 fn the_decoder_gives_all_of_a_mutated_chunk_or_refuses_it() {
-    let content = columns::Encoder::default().encode(&history(200)).concat();
+    let mut encoder = columns::Encoder::default();
+    history(200).iter().for_each(|event| encoder.push(event.time, &event.action));
+    let content = encoder.parts().concat();
     let (mut random, mut refused) = (fastrand::Rng::with_seed(1), 0);
     for _ in 0..3000 {
         let (mut mutated, mut events) = (content.clone(), Vec::new());
         (0..3).for_each(|_| mutated[random.usize(..content.len())] = random.u8(..));
-        match columns::decode(&mutated, 200, &mut events) {
+        match columns::Decoder::new(&mutated).and_then(|mut chunk| chunk.read(200, &mut events)) {
             Some(()) => assert!(events.len() == 200 && events.is_sorted_by_key(|event| event.time)),
             None => refused += 1,
         }
@@ -254,7 +256,7 @@ fn a_frame_that_would_be_a_bomb_is_padded_when_written_and_refused_when_not() {
     header[28..32].copy_from_slice(&(1u32 << 30).to_le_bytes());
     let crc = crc32fast::hash(&header[..36]);
     header[36..].copy_from_slice(&crc.to_le_bytes());
-    assert!(!bytemuck::pod_read_unaligned::<frame::Header>(header).is_intact());
+    assert!(!frame::Header::of(header).is_intact());
     assert_eq!(open(&bytes).unwrap().integrity(), Integrity::Damaged(12));
 }
 

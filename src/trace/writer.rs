@@ -21,7 +21,7 @@ pub struct Writer {
     encoder: Encoder,
     modeller: Modeller,
     definitions: Vec<Definition>,
-    events: Vec<Event>,
+
     position: u64,
     time: Nanos,
 }
@@ -45,7 +45,7 @@ impl Writer {
             encoder: Encoder::default(),
             modeller: Modeller::start()?,
             definitions: Vec::new(),
-            events: Vec::new(),
+
             position: 0,
             time: 0,
         })
@@ -90,14 +90,15 @@ impl Writer {
             self.output
                 .append(content.and_then(|content| header.frame(&[&content], &mut self.zstd)));
         }
-        if !self.events.is_empty() {
-            let header = Header { kind: kind::EVENTS, events: self.events.len() as u32, ..header };
-            self.output.append(header.frame(&self.encoder.encode(&self.events), &mut self.zstd));
-            self.position += self.events.len() as u64;
+        let mut chunk = None;
+        if self.encoder.count() > 0 {
+            let header =
+                Header { kind: kind::EVENTS, events: self.encoder.count() as u32, ..header };
+            chunk = self.output.append(header.frame(&self.encoder.parts(), &mut self.zstd));
+            self.position += u64::from(header.events);
+            self.encoder.clear();
         }
-        let (definitions, events) =
-            (std::mem::take(&mut self.definitions), std::mem::take(&mut self.events));
-        self.events = self.modeller.follow(definitions, events);
+        self.modeller.follow(std::mem::take(&mut self.definitions), chunk);
         for frame in self.modeller.frames() {
             self.output.append(Ok(frame));
         }
@@ -114,29 +115,26 @@ impl Sink for Writer {
 
     /// An event that comes late keeps its place in the order, and takes the time of the one before.
     #[inline]
-    fn event(&mut self, mut event: Event) {
+    fn event(&mut self, event: Event) {
         self.time = self.time.max(event.time);
-        event.time = self.time;
-        self.events.push(event);
-        if self.events.len() == MAX_EVENTS {
+        self.encoder.push(self.time, &event.action);
+        if self.encoder.count() == MAX_EVENTS {
             self.write_chunk();
         }
     }
 }
 
 impl Output {
-    fn append(&mut self, frame: io::Result<Vec<u8>>) {
+    /// Gives the frame back once it is written.
+    fn append(&mut self, frame: io::Result<Vec<u8>>) -> Option<Vec<u8>> {
         if self.error.is_some() {
-            return;
+            return None;
         }
-        match frame.and_then(|frame| self.file.write_all(&frame).map(|()| frame)) {
-            Ok(frame) => {
-                let header = bytemuck::pod_read_unaligned(&frame[..size_of::<Header>()]);
-                self.index.push(Entry { offset: self.offset, header });
-                self.offset += frame.len() as u64;
-            }
-            Err(error) => self.error = Some(error),
-        }
+        let written = frame.and_then(|frame| self.file.write_all(&frame).map(|()| frame));
+        let frame = written.map_err(|error| self.error = Some(error)).ok()?;
+        self.index.push(Entry { offset: self.offset, header: Header::of(&frame) });
+        self.offset += frame.len() as u64;
+        Some(frame)
     }
 
     fn status(&self) -> io::Result<()> {

@@ -6,6 +6,8 @@ use crate::wire::Record;
 
 pub const WORDS: usize = size_of::<Record>() / size_of::<u64>();
 
+const PREFETCH_DISTANCE: u64 = 6;
+
 pub trait Word {
     fn load(&self, order: Ordering) -> u64;
     fn store(&self, value: u64, order: Ordering);
@@ -72,6 +74,12 @@ impl<W: Word> Slots<'_, W> {
             word.store(value, Relaxed);
         }
         slot[0].store(words[0], Release);
+        // The reader had this line last, and the next claim would wait for a write that misses it.
+        let ahead = self.slot(position.wrapping_add(PREFETCH_DISTANCE)).as_ptr();
+        // SAFETY: a prefetch changes nothing, and cannot fault.
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) ahead, options(nostack, readonly, preserves_flags))
+        };
     }
 
     /// The record at a position, once it is written.
