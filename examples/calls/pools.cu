@@ -28,9 +28,17 @@ int main() {
     for (void *&block : blocks) CHECK(cudaMallocFromPoolAsync(&block, 64 * MIB, own, stream));
     for (int i = 2; i < 8; i++) CHECK(cudaFreeAsync(blocks[i], stream));
     CHECK(cudaStreamSynchronize(stream));
-    CHECK(cudaFree(blocks[1]));
-    CHECK(cudaStreamSynchronize(stream));
+    
     CHECK(cudaMemPoolTrimTo(own, 256 * MIB));
     describe("default", standard);
     describe("#1", own);
+
+    // A plain cudaFree takes pool memory too.
+    CHECK(cudaMemPoolCreate(&own, &properties));
+    CHECK(cudaMallocFromPoolAsync(&large, 64 * MIB, own, stream));
+    CHECK(cudaStreamSynchronize(stream));
+    CHECK(cudaFree(large));
+    CHECK(cudaStreamSynchronize(stream));
+    CHECK(cudaMemPoolTrimTo(own, 0));
+    describe("#2", own);
 }

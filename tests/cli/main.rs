@@ -2,6 +2,7 @@
 //! links once.
 
 mod calls;
+mod commands;
 mod device;
 mod export;
 mod findings;

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 KIB, MIB = 1 << 10, 1 << 20
-COLUMNS = ["event", "heap", "call", "requested", "used"]
+COLUMNS = ["action", "heap", "api", "requested", "size", "heap_used", "heap_reserved"]
 routes = pytest.mark.parametrize("route", ["hooks", "cupti"])
 
 
@@ -39,7 +39,9 @@ def test_plain(gpu, route):
 def test_pools(gpu, route):
     run = record(gpu, route, "pools")
     pools = {heap["label"]: heap for heap in run.report()["heaps"] if heap["kind"] == "pool"}
-    assert [counts(pools[name])[:2] for name in ("default", "#1")] == [(2, 1), (8, 7)]
+    assert [counts(pools[name])[:2] for name in ("default", "#1", "#2")] == [(2, 1), (8, 6), (1, 1)]
+    # The driver's count of used bytes does not fall after a plain cudaFree, so only this is compared.
+    assert pools.pop("#2")["reserved"] == run.says()["#2 reserved"] == 0
     for name, pool in pools.items():
         driver = [run.says()[f"{name} {figure}"] for figure in ("used", "reserved", "peak")]
         assert [pool["requested"], pool["reserved"], pool["peak"]["reserved"]] == driver
@@ -98,7 +100,7 @@ def test_both_routes_give_the_same_events(gpu, name):
         assert run.report()["warnings"] == []
         table = gpu.run(gpu.binary, "export", run.trace, "--format", "csv", "-o", "/dev/stdout").stdout
         rows = csv.DictReader(table.splitlines())
-        return [[row[column] for column in COLUMNS] for row in rows if row["event"] in ("alloc", "free")]
+        return [[row[column] for column in COLUMNS] for row in rows if row["action"] in ("alloc", "free")]
 
     assert len(by_hooks := events("hooks")) > 15
     assert by_hooks == events("cupti")

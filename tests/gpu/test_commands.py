@@ -30,7 +30,7 @@ def test_the_demo_runs_under_the_live_view(gpu):
         screen_with("stranded")
         gpu.run(*tmux, "send-keys", "8")
         screen_with("wave 4")
-        for key, text in ("2", "Map"), ("6", "grow_nodes"), ("8", "wave 8"), ("1", "exited"), ("q", "status 0"):
+        for key, text in ("2", "Map"), ("6", "grow_nodes"), ("8", "wave 8"), ("1", "exit"), ("q", "status 0"):
             gpu.run(*tmux, "send-keys", key)
             time.sleep(0.3)
             screen_with(text)

@@ -1,0 +1,37 @@
+//! `demo`, `doctor` and `manual`, where there is no GPU.
+
+use crate::support::{Scratch, stderr, succeeded};
+
+#[test]
+fn the_demo_says_that_there_is_no_gpu_and_replays_a_recording() {
+    let scratch = Scratch::new().with_env("STANDIN_NO_DEVICE", "1");
+    let output = succeeded(scratch.run(&["demo"]));
+    assert!(stderr(&output).contains("no usable GPU (CUDA_ERROR_NO_DEVICE); this is a replay"));
+    let report = String::from_utf8(output.stdout).unwrap();
+    assert!(
+        ["NVIDIA H100", "keep_session", "grow_nodes"].iter().all(|text| report.contains(text)),
+        "{report}"
+    );
+    assert_eq!(std::fs::read_dir(scratch.path("")).unwrap().count(), 0);
+}
+
+#[test]
+fn the_doctor_names_what_is_missing_and_the_remedy() {
+    let output = Scratch::new().with_env("STANDIN_NO_DEVICE", "1").run(&["doctor"]);
+    let said = String::from_utf8(output.stdout).unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(said.starts_with("FAILED  driver: ") && said.contains("remedy: install"), "{said}");
+}
+
+#[test]
+fn the_man_page_and_completions_have_every_command_but_the_hidden_ones() {
+    let scratch = Scratch::new();
+    for text in [scratch.stdout(&["manual"]), scratch.stdout(&["manual", "--completions", "bash"])]
+    {
+        let text = text.replace("\\-", "-");
+        assert!(
+            ["record", "whatif", "--fail-on", "--stacks"].iter().all(|word| text.contains(word))
+        );
+        assert!(!text.contains("__recorder") && !text.contains("__workload"));
+    }
+}
