@@ -77,6 +77,52 @@ fn what_survives_an_emptied_cache_is_named_as_a_workspace() {
 }
 
 #[test]
+fn a_kernels_local_memory_is_named_although_it_came_after_the_peak() {
+    for (at, rows) in [("peak", "later_rows"), ("end", "rows")] {
+        let report = report("traces/cases/local-array.ghtrace", &["--at", at]);
+        let rows = report["ledgers"][0][rows].as_array().unwrap();
+        let row = rows.iter().find(|row| row["name"] == "local memory (scratch_table)").unwrap();
+        assert_eq!(row["bytes"], 8184 * MIB);
+    }
+}
+
+#[test]
+fn the_first_null_is_told_although_the_context_died() {
+    let [found] = &findings("traces/cases/unchecked-null.ghtrace")[..] else {
+        panic!("not one finding")
+    };
+    assert_has(found, json!({ "kind": "kernel_heap", "site": "unchecked_null.cu:6", "count": 18 }));
+    says(found, "NULL in kernel append_rows");
+    says(found, "filled 6.88 MiB of its 8 MiB");
+    says(found, "a lower bound");
+}
+
+#[test]
+fn in_kernel_latency_is_told_by_kernel_and_bucket() {
+    let report = report("traces/cases/contention.ghtrace", &[]);
+    let [few, many] = &report["kernels"].as_array().unwrap()[..] else { panic!("not two kernels") };
+    let median = |kernel: &Value| kernel["latency"]["alloc"]["p50"].as_u64().unwrap();
+    assert_eq!([&few["allocs"], &many["allocs"]], [32, 100_000]);
+    assert!(median(many) > 10 * median(few));
+    assert_eq!(heap(&report, "kernel")["buckets"][0]["latency"]["alloc"]["count"], 100_032);
+    assert_eq!(report["findings"], json!([]));
+}
+
+#[test]
+fn live_bytes_count_a_segment_once() {
+    let report = report("traces/torch-training.ghtrace", &["--at", "peak"]);
+    let sum = |list: &str| -> u64 {
+        report[list].as_array().unwrap().iter().map(|row| row["bytes"].as_u64().unwrap()).sum()
+    };
+    let pinned = heap(&report, "pinned")["used"].as_u64().unwrap();
+    assert_eq!(
+        [sum("sites"), sum("libraries")],
+        [report["peak_used"].as_u64().unwrap() + pinned; 2]
+    );
+    assert_eq!(heap(&report, "driver")["lent"], heap(&report, "torch")["reserved"]);
+}
+
+#[test]
 fn a_snapshots_oom_is_fragmented_and_its_remedy_is_tried() {
     let [oom] = &findings("tests/data/h100-oom.default.pickle")[..] else {
         panic!("not one finding")
