@@ -47,7 +47,7 @@ class Picture:
 
 
 PICTURES = [
-    Picture("overview", "traces/demo.ghtrace", ":6.4s\r"),
+    Picture("overview", "traces/demo.ghtrace", "G", lines=44),
     Picture("map", "traces/demo.ghtrace", "G2"),
     Picture("traffic", "traces/demo.ghtrace", "2cv"),
     Picture("flame", "traces/torch-training.ghtrace", "5vv", lines=26),
