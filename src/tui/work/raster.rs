@@ -23,7 +23,8 @@ impl Grid {
         let mut cell_bytes = total.div_ceil(width * height).max(1);
         // A slightly coarser scale is worth it if no stretch then breaks across rows.
         let widest = stretches.iter().map(|one| (one.end - one.start).div_ceil(width)).max();
-        cell_bytes = widest.filter(|widest| widest / 4 * 3 < cell_bytes).unwrap_or(0).max(cell_bytes);
+        cell_bytes =
+            widest.filter(|widest| widest / 4 * 3 < cell_bytes).unwrap_or(0).max(cell_bytes);
         while grid.lay_out(stretches, cell_bytes) > height && cell_bytes < u64::MAX {
             let excess =
                 (cell_bytes as f64 * (grid.rows as f64 / height as f64 - 1.0) / 4.0) as u64;
