@@ -955,18 +955,6 @@ pub struct Driver {
         unsafe extern "C" fn(module: *mut CUmodule, image: *const ::core::ffi::c_void) -> CUresult,
         ::libloading::Error,
     >,
-    pub cuModuleLoadDataEx: Result<
-        unsafe extern "C" fn(
-            module: *mut CUmodule,
-            image: *const ::core::ffi::c_void,
-            numOptions: ::core::ffi::c_uint,
-            options: *mut CUjit_option,
-            optionValues: *mut *mut ::core::ffi::c_void,
-        ) -> CUresult,
-        ::libloading::Error,
-    >,
-    pub cuModuleUnload:
-        Result<unsafe extern "C" fn(hmod: CUmodule) -> CUresult, ::libloading::Error>,
     pub cuModuleGetFunction: Result<
         unsafe extern "C" fn(
             hfunc: *mut CUfunction,
@@ -1026,6 +1014,16 @@ pub struct Driver {
             libraryOptions: *mut CUlibraryOption,
             libraryOptionValues: *mut *mut ::core::ffi::c_void,
             numLibraryOptions: ::core::ffi::c_uint,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuLibraryUnload:
+        Result<unsafe extern "C" fn(library: CUlibrary) -> CUresult, ::libloading::Error>,
+    pub cuLibraryGetKernel: Result<
+        unsafe extern "C" fn(
+            pKernel: *mut CUkernel,
+            library: CUlibrary,
+            name: *const ::core::ffi::c_char,
         ) -> CUresult,
         ::libloading::Error,
     >,
@@ -1253,8 +1251,6 @@ impl Driver {
         let cuCtxGetDevice = unsafe { __library.get(b"cuCtxGetDevice\0") }.map(|sym| *sym);
         let cuCtxGetLimit = unsafe { __library.get(b"cuCtxGetLimit\0") }.map(|sym| *sym);
         let cuModuleLoadData = unsafe { __library.get(b"cuModuleLoadData\0") }.map(|sym| *sym);
-        let cuModuleLoadDataEx = unsafe { __library.get(b"cuModuleLoadDataEx\0") }.map(|sym| *sym);
-        let cuModuleUnload = unsafe { __library.get(b"cuModuleUnload\0") }.map(|sym| *sym);
         let cuModuleGetFunction =
             unsafe { __library.get(b"cuModuleGetFunction\0") }.map(|sym| *sym);
         let cuModuleGetGlobal_v2 =
@@ -1264,6 +1260,8 @@ impl Driver {
         let cuLinkComplete = unsafe { __library.get(b"cuLinkComplete\0") }.map(|sym| *sym);
         let cuLinkDestroy = unsafe { __library.get(b"cuLinkDestroy\0") }.map(|sym| *sym);
         let cuLibraryLoadData = unsafe { __library.get(b"cuLibraryLoadData\0") }.map(|sym| *sym);
+        let cuLibraryUnload = unsafe { __library.get(b"cuLibraryUnload\0") }.map(|sym| *sym);
+        let cuLibraryGetKernel = unsafe { __library.get(b"cuLibraryGetKernel\0") }.map(|sym| *sym);
         let cuKernelGetFunction =
             unsafe { __library.get(b"cuKernelGetFunction\0") }.map(|sym| *sym);
         let cuMemGetInfo_v2 = unsafe { __library.get(b"cuMemGetInfo_v2\0") }.map(|sym| *sym);
@@ -1333,8 +1331,6 @@ impl Driver {
             cuCtxGetDevice,
             cuCtxGetLimit,
             cuModuleLoadData,
-            cuModuleLoadDataEx,
-            cuModuleUnload,
             cuModuleGetFunction,
             cuModuleGetGlobal_v2,
             cuLinkCreate_v2,
@@ -1342,6 +1338,8 @@ impl Driver {
             cuLinkComplete,
             cuLinkDestroy,
             cuLibraryLoadData,
+            cuLibraryUnload,
+            cuLibraryGetKernel,
             cuKernelGetFunction,
             cuMemGetInfo_v2,
             cuMemAlloc_v2,
@@ -1468,27 +1466,6 @@ impl Driver {
             (self.cuModuleLoadData.as_ref().expect("Expected function, got error."))(module, image)
         }
     }
-    pub unsafe fn cuModuleLoadDataEx(
-        &self,
-        module: *mut CUmodule,
-        image: *const ::core::ffi::c_void,
-        numOptions: ::core::ffi::c_uint,
-        options: *mut CUjit_option,
-        optionValues: *mut *mut ::core::ffi::c_void,
-    ) -> CUresult {
-        unsafe {
-            (self.cuModuleLoadDataEx.as_ref().expect("Expected function, got error."))(
-                module,
-                image,
-                numOptions,
-                options,
-                optionValues,
-            )
-        }
-    }
-    pub unsafe fn cuModuleUnload(&self, hmod: CUmodule) -> CUresult {
-        unsafe { (self.cuModuleUnload.as_ref().expect("Expected function, got error."))(hmod) }
-    }
     pub unsafe fn cuModuleGetFunction(
         &self,
         hfunc: *mut CUfunction,
@@ -1590,6 +1567,21 @@ impl Driver {
                 libraryOptions,
                 libraryOptionValues,
                 numLibraryOptions,
+            )
+        }
+    }
+    pub unsafe fn cuLibraryUnload(&self, library: CUlibrary) -> CUresult {
+        unsafe { (self.cuLibraryUnload.as_ref().expect("Expected function, got error."))(library) }
+    }
+    pub unsafe fn cuLibraryGetKernel(
+        &self,
+        pKernel: *mut CUkernel,
+        library: CUlibrary,
+        name: *const ::core::ffi::c_char,
+    ) -> CUresult {
+        unsafe {
+            (self.cuLibraryGetKernel.as_ref().expect("Expected function, got error."))(
+                pKernel, library, name,
             )
         }
     }

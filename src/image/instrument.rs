@@ -7,7 +7,7 @@ use super::calls::CallGraph;
 use super::cubin::{self, Cubin};
 use super::fatbin::{Entry, Kind};
 use super::sites::{HeapKernel, Sites};
-use super::{Error, Program, Result, check, ptx, relink, text, wrapper};
+use super::{Error, Program, Result, check, ptx, registers, relink, wrapper};
 use crate::wire::device::HeapFunction;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,13 +73,13 @@ fn instrument(units: &[Entry], id: u32, linker: &mut impl Linker) -> Result<Opti
     inputs.push(Input::Wrapper(wrapper::ptx(functions), wrapper::REGISTERS));
 
     let mut bytes = linker.link(&inputs).map_err(Error::Linker)?;
-    if let Some(original) = &finished {
-        bytes = relink::loadable(&Cubin::parse(&bytes)?, original);
-    }
+    bytes = match &finished {
+        Some(original) => relink::loadable(&Cubin::parse(&bytes)?, original),
+        None => registers::keep_block_sizes(bytes, inputs, linker)?,
+    };
     let linked = Cubin::parse(&bytes)?;
-    match &finished {
-        Some(original) => check::same_program(original, &linked)?,
-        None => check_block_sizes(&linked, linker)?,
+    if let Some(original) = &finished {
+        check::same_program(original, &linked)?;
     }
     check::all_wrapped(&linked)?;
 
@@ -99,37 +99,6 @@ fn instrument(units: &[Entry], id: u32, linker: &mut impl Linker) -> Result<Opti
         kernels,
         launches_kernels: graph.launches_kernels,
     }))
-}
-
-/// PTX that is compiled for linking may get more registers than when it is compiled whole. That must
-/// not lower the size of block that a kernel can be launched with.
-fn check_block_sizes(linked: &Cubin, linker: &mut impl Linker) -> Result<()> {
-    // A block has 65,536 registers, in four parts; a thread's are rounded up to 8.
-    let most_warps =
-        |registers: u32| (512 / registers.clamp(1, 255).next_multiple_of(8) * 4).min(32);
-    let registers = by_function(linked, attributes::REGISTERS);
-    let infos = attributes::by_section(linked);
-    // The compiler keeps a kernel within its launch bounds.
-    let has_bounds = |kernel: &cubin::Symbol| {
-        let info = kernel.section().and_then(|own| infos.get(&own)).copied().unwrap_or_default();
-        attributes::parse(info)
-            .any(|(id, _)| [attributes::MOST_THREADS, attributes::REQUIRED_THREADS].contains(&id))
-    };
-    let kernels = linked.symbols.iter().filter(|symbol| symbol.is_kernel() && !has_bounds(symbol));
-    let bounded =
-        kernels.filter_map(|kernel| Some((kernel.name, most_warps(*registers.get(kernel.name)?))));
-    let (names, warps): (Vec<_>, Vec<_>) = bounded.filter(|&(_, warps)| warps < 32).unzip();
-    if names.is_empty() {
-        return Ok(());
-    }
-    let before =
-        linker.original_registers(&names).ok_or(Error::Unreadable("kernels' registers"))?;
-    match (0..).zip(before).find(|&(index, before)| warps[index] < most_warps(before)) {
-        Some((index, _)) => {
-            Err(Error::Changed(format!("the largest block of {}", text(names[index]))))
-        }
-        None => Ok(()),
-    }
 }
 
 fn set_added_stack(kernels: &mut [HeapKernel], original: Option<&Cubin>, linked: &Cubin) {

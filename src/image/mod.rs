@@ -10,6 +10,7 @@ mod instrument;
 mod lines;
 mod program;
 mod ptx;
+mod registers;
 mod relink;
 mod sites;
 #[cfg(test)]

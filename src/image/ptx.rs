@@ -67,11 +67,31 @@ pub fn renamed(ptx: &[u8]) -> Vec<u8> {
     text
 }
 
-/// The kernels that it defines or declares.
-pub fn kernels(ptx: &[u8]) -> impl Iterator<Item = &[u8]> {
+/// Where the name of each kernel that it defines or declares stands.
+fn entries(ptx: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut before = &b""[..];
-    let words = words(ptx).map(|word| &ptx[word]);
-    words.filter(move |word| std::mem::replace(&mut before, word) == b".entry")
+    words(ptx).filter(move |word| std::mem::replace(&mut before, &ptx[word.clone()]) == b".entry")
+}
+
+pub fn kernels(ptx: &[u8]) -> impl Iterator<Item = &[u8]> {
+    entries(ptx).map(|name| &ptx[name])
+}
+
+/// The same text, with each of these kernels held to a number of registers.
+pub fn capped(ptx: &[u8], caps: &[(Vec<u8>, u32)]) -> Vec<u8> {
+    let (mut text, mut copied) = (Vec::new(), 0);
+    for name in entries(ptx) {
+        if let Some((_, registers)) = caps.iter().find(|(kernel, _)| *kernel == ptx[name.clone()])
+            && let Some(end) = memchr::memchr2(b'{', b';', &ptx[name.end..])
+            && ptx[name.end + end] == b'{'
+        {
+            text.extend(&ptx[copied..name.end + end]);
+            text.extend(format!(" .maxnreg {registers} ").bytes());
+            copied = name.end + end;
+        }
+    }
+    text.extend(&ptx[copied..]);
+    text
 }
 
 /// No less than the number of its functions.

@@ -90,17 +90,29 @@ impl Linker for DriverLinker {
 
     fn original_registers(&mut self, kernels: &[&[u8]]) -> Option<Vec<u32>> {
         let (driver, (count, names, values)) = (driver(), self.options.parts());
-        // SAFETY: the image is the program's own, and the module is used only while it is loaded.
+        // SAFETY: the image is the program's own, and the library is used only while it is loaded.
         unsafe {
-            let module =
-                query(|out| driver.cuModuleLoadDataEx(out, self.original, count, names, values))?;
+            // Only a library can be made from the CUDA runtime's wrapper around a fatbin.
+            let library = query(|out| {
+                driver.cuLibraryLoadData(
+                    out,
+                    self.original,
+                    names,
+                    values,
+                    count,
+                    null_mut(),
+                    null_mut(),
+                    0,
+                )
+            })?;
             let registers = |name: &&[u8]| {
                 let name = CString::new(*name).ok()?;
-                let function = query(|out| driver.cuModuleGetFunction(out, module, name.as_ptr()))?;
+                let kernel = query(|out| driver.cuLibraryGetKernel(out, library, name.as_ptr()))?;
+                let function = query(|out| driver.cuKernelGetFunction(out, kernel))?;
                 Some(super::kernels::attribute(function, sys::CU_FUNC_ATTRIBUTE_NUM_REGS))
             };
             let registers = kernels.iter().map(registers).collect();
-            driver.cuModuleUnload(module);
+            driver.cuLibraryUnload(library);
             registers
         }
     }

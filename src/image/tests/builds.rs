@@ -4,6 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use super::super::attributes;
+use super::super::cubin::Cubin;
 use super::super::fatbin::{self, Kind};
 use super::super::{Arch, Error, Image, Input, Instrumented, Linker, Program, Result, Target};
 use super::damage::assert_every_change_is_caught;
@@ -87,9 +89,16 @@ impl Linker for Toolkit {
         Ok(self.linked.0.clone())
     }
 
-    fn original_registers(&mut self, _: &[&[u8]]) -> Option<Vec<u32>> {
-        None
+    /// Of the last build, if that was of PTX.
+    fn original_registers(&mut self, kernels: &[&[u8]]) -> Option<Vec<u32>> {
+        let whole =
+            self.run(&format!("ptxas -arch=sm_{} built.o", self.gpu), "whole.cubin").ok()?;
+        Some(kernels.iter().map(|kernel| registers(&whole, kernel)).collect())
     }
+}
+
+fn registers(cubin: &[u8], kernel: &[u8]) -> u32 {
+    attributes::by_function(&Cubin::parse(cubin).unwrap(), attributes::REGISTERS)[kernel]
 }
 
 fn repository(path: &str) -> PathBuf {
@@ -140,6 +149,19 @@ fn a_default_build_goes_by_its_ptx_on_a_later_gpu() {
     let fatbin = toolkit.build(FEATURES, "-fatbin -lineinfo --compress-mode=speed");
     assert_features(&toolkit.instrument(&fatbin).unwrap());
     assert!(toolkit.linked.1);
+}
+
+/// Linked as it is, that kernel would go from 100 registers to 168.
+#[test]
+fn a_kernel_from_ptx_is_held_to_the_registers_that_it_had() {
+    let Some(mut toolkit) = Toolkit::new() else { return };
+    let include = repository("tests/programs");
+    let ptx = toolkit
+        .build("tests/programs/demanding_kernels.cu", &format!("-ptx -I{}", include.display()));
+    let (image, kernel) = (toolkit.instrument(&ptx).unwrap(), &b"_Z14many_registersi"[..]);
+    let before = toolkit.original_registers(&[kernel]).unwrap()[0];
+    assert_eq!(registers(&image.cubin, kernel).div_ceil(8), before.div_ceil(8));
+    assert_eq!(image.kernels.len(), 3);
 }
 
 #[test]

@@ -48,7 +48,7 @@ impl Linker for Canned {
 }
 
 fn instrument(image: &[u8], linked: &[u8]) -> Result<Option<Instrumented>> {
-    let mut linker = Canned { outputs: vec![linked.to_vec()], ..Canned::default() };
+    let mut linker = Canned { outputs: vec![linked.to_vec(); 2], ..Canned::default() };
     find(image, 90)?.map_or(Ok(None), |program| program.instrument(7, &mut linker))
 }
 
