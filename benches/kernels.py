@@ -23,6 +23,6 @@ with tempfile.TemporaryDirectory() as folder:
                 times[name][traced].append(int(nanoseconds))
 
 for name, both in times.items():
-    plain, recorded = map(statistics.median, both)
+    plain, recorded = statistics.median(both[0]), statistics.median(both[1])
     print(f"{name}: {plain:,.0f} ns alone, {recorded:,.0f} ns recorded ({recorded / plain - 1:+.1%})")
     print(f"  runs alone {sorted(both[0])}, recorded {sorted(both[1])}")

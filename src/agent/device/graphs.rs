@@ -86,9 +86,9 @@ unsafe fn widened(params: *const CUDA_KERNEL_NODE_PARAMS_v1) -> Params {
 }
 
 unsafe fn any_node(session: &'static Session, params: &AnyParams) -> Option<(Found, Shape)> {
+    (params.kind == sys::CU_GRAPH_NODE_TYPE_KERNEL).then_some(())?;
     // SAFETY: the caller vouches for the parameters.
-    (params.kind == sys::CU_GRAPH_NODE_TYPE_KERNEL)
-        .then(|| unsafe { node(session, &params.kernel) })?
+    unsafe { node(session, &params.kernel) }
 }
 
 /// # Safety

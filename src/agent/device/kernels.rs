@@ -87,8 +87,8 @@ pub unsafe fn find(
         .unwrap_or_else(PoisonError::into_inner)
         .get(&(context.id, handle.addr()))
         .copied();
-    // SAFETY: the caller vouches for the handle.
     known.or_else(|| {
+        // SAFETY: the caller vouches for the handle.
         context.enter(|| beside_capture(|| unsafe { discover(session, context, handle) }))?
     })
 }

@@ -141,8 +141,8 @@ impl Load {
     /// One for each architecture that the image may have to run on.
     fn targets(&self) -> Vec<Target> {
         let devices = match self.current {
-            // SAFETY: the driver writes one number.
             _ if self.library => {
+                // SAFETY: the driver writes one number.
                 0..unsafe { query(|count| driver().cuDeviceGetCount(count)) }.unwrap_or(0) as u32
             }
             Some(context) => context.device..context.device + 1,
