@@ -1,13 +1,18 @@
 //! The forms without a subcommand: the live view and the replay.
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use clap::CommandFactory;
+use clap::error::{ContextKind, ContextValue};
 
 use super::capture::CaptureArgs;
-use super::{progress, record, report, say};
+use super::{Cli, progress, record, report, say};
 use crate::import;
 use crate::launch::{self, Mode, Plan, Run};
 use crate::report::CacheArgs;
@@ -36,10 +41,73 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if !args.command.is_empty() {
         return watch(&args.capture.plan(args.command), args.cache);
     }
-    if args.files.is_empty() || args.capture != CaptureArgs::default() {
-        bail!("put the command to run after `--`, as in: gpuheap-top -o app.ghtrace -- ./app");
-    }
+    refuse_slips(&args)?;
     replay(args.files, args.cache, None)
+}
+
+/// Whatever is not a subcommand is parsed as files, so the usual slips end up here.
+fn refuse_slips(Args { files, capture, .. }: &Args) -> Result<()> {
+    const DASHES: &str = "put the command to run after `--`, as in: gpuheap-top";
+    let Some(first) = files.first() else { bail!("{DASHES} -o app.ghtrace -- ./app") };
+    if is_program(first) {
+        let (program, rest) = (first.display(), if files.len() > 1 { " ..." } else { "" });
+        bail!("{program} is a program: {DASHES} -- {program}{rest}");
+    }
+    for file in files.iter().filter(|file| !file.exists()) {
+        if let Some(name) = file.to_str().and_then(subcommand_like) {
+            bail!(
+                "there is no file {}; did you mean `gpuheap-top {name} ...`? A subcommand comes first",
+                file.display()
+            );
+        }
+    }
+    if capture.output.is_some() && first.is_file() {
+        bail!(
+            "a replay writes no file; for a report, use `gpuheap-top report FILE -o OUT`. \
+             To record, {DASHES} -o app.ghtrace -- ./app"
+        );
+    }
+    if *capture != CaptureArgs::default() {
+        bail!("{DASHES} -o app.ghtrace -- ./app");
+    }
+    Ok(())
+}
+
+fn is_program(path: &Path) -> bool {
+    let can_run = |path: &Path| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    if path.is_file() {
+        // On some file systems every file is executable, traces too.
+        let mut head = [0; 4];
+        return can_run(path)
+            && File::open(path).and_then(|mut file| file.read_exact(&mut head)).is_ok()
+            && matches!(&head, b"\x7fELF" | [b'#', b'!', ..]);
+    }
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    path.file_name() == Some(path.as_os_str())
+        && !path.exists()
+        && std::env::split_paths(&folders).any(|folder| can_run(&folder.join(path)))
+}
+
+/// What clap would take the word for, if nothing but a subcommand could stand there.
+fn subcommand_like(word: &str) -> Option<String> {
+    // `demo.ghtrace` is close to `demo`, and yet meant as a file.
+    if word.contains(['.', '/']) {
+        return None;
+    }
+    let cli = Cli::command();
+    let listed = || cli.get_subcommands().filter(|subcommand| !subcommand.is_hide_set());
+    if listed().any(|subcommand| subcommand.get_name() == word) {
+        return Some(word.into());
+    }
+    let parser =
+        clap::Command::new("").disable_help_subcommand(true).subcommands(listed().cloned());
+    match parser.try_get_matches_from(["", word]).err()?.get(ContextKind::SuggestedSubcommand)? {
+        // The closest is the last.
+        ContextValue::Strings(names) => names.last().cloned(),
+        _ => None,
+    }
 }
 
 /// With no terminal it acts as `record`.

@@ -2,6 +2,7 @@
 
 mod any_input;
 mod behaviour;
+mod slips;
 mod snapshots;
 mod story;
 mod terminal;
