@@ -13,7 +13,7 @@ use super::screens;
 use super::state::{MapView, Program, Screen, SitesView, State, Target};
 use super::work::history::{HeapHistory, History};
 use super::work::scene::{Detail, Scene};
-use super::work::{self, PATIENCE, Wake, Work};
+use super::work::{self, AnyJob, PATIENCE, Wake, Work};
 use crate::event::{Catalog, HeapId, HeapInfo, Layout, Nanos};
 use crate::model::CacheConfig;
 use crate::trace::{self, Integrity, Trace};
@@ -108,6 +108,16 @@ impl App {
     /// Of the selected heap, but perhaps of the moment before the one that is being sought.
     pub fn scene(&self) -> Option<&Scene> {
         self.work.scene.answer_if(|query| Some(query.heap) == self.heap())
+    }
+
+    /// The scene, the findings and the bucket cache each need a model, and three large ones are too
+    /// much. The findings of a growing trace never give theirs up, so then waiting gains nothing.
+    pub fn cache_must_wait(&self) -> bool {
+        let analysing =
+            self.work.history.is_busy() && self.history().is_none_or(|all| !all.is_final);
+        analysing
+            && !self.is_growing()
+            && self.work.scene.answer().is_none_or(|scene| scene.is_crowded)
     }
 
     /// Unknown only until the summary is.
@@ -279,7 +289,8 @@ impl App {
             work::traffic::Query { heap, window, columns, rows, colouring, filter }
         });
         let (position, config) = (self.position(), self.options.cache);
-        let cache = on(Screen::Buckets).map(|heap| work::cache::Query { heap, position, config });
+        let cache = on(Screen::Buckets).filter(|_| !self.cache_must_wait());
+        let cache = cache.map(|heap| work::cache::Query { heap, position, config });
         let log = self.heap_info().filter(|_| screen == Screen::Log).map(|info| {
             let (process, filter) = (info.process, filter.clone());
             work::log::Query { position, process, filter, revision: self.revision }

@@ -33,6 +33,7 @@ const COLUMNS: [Column; 11] = [
 pub fn draw(ui: &mut Ui, area: Rect) {
     let (app, filter) = (ui.app, &ui.app.state.filter);
     let cache = app.work.cache.answer_if(|query| Some(query.heap) == app.heap());
+    let cache = cache.filter(|_| !app.cache_must_wait());
     let bottom = Constraint::Length(if area.width >= 150 { 4 } else { 5 });
     let [main, bottom] = Layout::vertical([Constraint::Fill(1), bottom]).areas(area);
     bucket_cache(ui, bottom, cache);

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 
 use super::job::{Link, STRIDE, Task};
 use super::latencies::{Latencies, Spread};
+use super::remedies::Check;
 use super::slabs::SlabWatch;
 use super::tally::{Tally, Totals};
 use crate::event::{Catalog, ExitStatus, Failure, HeapId, HeapKind, MarkKind, Nanos, ProcessId};
@@ -48,6 +49,8 @@ pub struct History {
     pub findings: Option<Arc<[Finding]>>,
     /// The findings are of an earlier end.
     pub findings_are_stale: bool,
+    /// The trace has ended and so has every replay for the findings, which now hold no model.
+    pub is_final: bool,
     pub heap: Option<HeapHistory>,
 }
 
@@ -104,6 +107,8 @@ pub struct Historian {
     findings_are_stale: bool,
     /// The trace has ended, and the pass with it.
     finished: bool,
+    /// Follows the pass, if a remedy is a setting.
+    check: Option<Check>,
 }
 
 impl Task for Historian {
@@ -128,6 +133,11 @@ impl Task for Historian {
             self.find(trace);
         }
         link.answer(self.history(trace.catalog(), query));
+        if let Some(check) = &mut self.check {
+            check.replay(trace, link)?;
+            self.findings = self.check.take().map(|check| check.finish().into());
+            link.answer(self.history(trace.catalog(), query));
+        }
         Ok(())
     }
 
@@ -172,7 +182,10 @@ impl Historian {
         self.finished = trace.integrity() != Integrity::Growing;
         self.findings_are_stale = !self.finished && self.findings_due.is_some_and(|at| began < at);
         if !self.findings_are_stale {
-            let findings = self.detector.findings(self.cursor.model(), trace.catalog());
+            let mut findings = self.detector.findings(self.cursor.model(), trace.catalog());
+            if self.finished {
+                self.check = Check::begin(&mut findings, trace.catalog());
+            }
             self.findings = Some(findings.into());
             self.findings_due = Some(Instant::now() + (began.elapsed() * 10).max(REFRESH / 2));
         }
@@ -210,6 +223,7 @@ impl Historian {
             kernels: kernels.collect(),
             findings: self.findings.clone(),
             findings_are_stale: self.findings_are_stale,
+            is_final: self.finished && self.check.is_none(),
             heap: heap.and_then(|id| self.heap_history(id, catalog, &query.filter)),
         }
     }

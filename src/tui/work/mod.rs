@@ -13,6 +13,7 @@ pub mod output;
 pub mod paint;
 mod palette;
 mod raster;
+mod remedies;
 pub mod scene;
 pub mod sites;
 mod slabs;

@@ -15,7 +15,7 @@ use crate::trace::{Cursor, Integrity, Trace};
 use crate::tui::filter::Filter;
 use crate::tui::state::Target;
 
-/// With more blocks than this, what needs no survey is shown before the survey is made.
+/// With more blocks than this, a survey is slow and a model is large.
 const MANY_BLOCKS: usize = 100_000;
 
 #[derive(Clone, PartialEq)]
@@ -45,6 +45,8 @@ pub struct Scene {
     pub moment: Moment,
     /// Ended processes are as they were before their teardown.
     pub before_teardown: bool,
+    /// So many blocks are live that each thread's model of this moment takes much memory.
+    pub is_crowded: bool,
     /// The event that led here.
     pub event: Option<Entry>,
     pub heap: HeapNow,
@@ -221,6 +223,7 @@ impl Scene {
         Self {
             moment: model.moment(),
             before_teardown: false,
+            is_crowded: model.block_count() > MANY_BLOCKS,
             event: None,
             heap: own,
             siblings: siblings

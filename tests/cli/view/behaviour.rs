@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
+use crossterm::event::{Event, KeyCode};
 use gpuheap_top::event::{HeapInfo, HeapKind, Layout, StackId};
 use gpuheap_top::model::CacheConfig;
+use gpuheap_top::report::Report;
 use gpuheap_top::trace::{Trace, Writer};
 use gpuheap_top::tui::{Headless, Options, Screen};
 
 use super::story::{self, MS, story};
 use super::{real, view};
-use crate::support::{KIB, MIB, Scratch};
+use crate::support::{KIB, MIB, Scratch, eventually};
 
 /// Presses the keys, and checks for each text, with runs of spaces taken as one.
 #[track_caller]
@@ -52,6 +54,27 @@ fn a_replay_opens_at_the_failure_and_moves_in_time() {
     expect(&mut view, "", &["used 16 MiB"]);
     view.tick(Duration::from_secs(60));
     expect(&mut view, "", &["■ end"]);
+}
+
+#[test]
+fn a_setting_that_fails_in_a_replay_is_not_recommended() {
+    let mut view = view(&real("traces/cases/fragmented.ghtrace"), 140, 40);
+    for screen in ["1", "7"] {
+        let said = expect(&mut view, screen, &["→ Keep the long-lived blocks"]);
+        assert!(!said.contains("=expandable_segments:True"), "{said}");
+    }
+}
+
+#[test]
+fn findings_quote_the_replay_as_the_report_does() {
+    for path in ["traces/cases/fragmented.ghtrace", "tests/data/h100-oom.default.pickle"] {
+        let trace = real(path);
+        let report = serde_json::to_value(Report::new(&trace, None).unwrap()).unwrap();
+        let texts = ["message", "remedy"].map(|key| report["findings"][0][key].as_str().unwrap());
+        assert!(texts[0].contains("A replay with"), "{}", texts[0]);
+        // So wide that no line is wrapped.
+        expect(&mut view(&trace, 1400, 40), "7", &texts);
+    }
 }
 
 #[test]
@@ -192,6 +215,33 @@ fn the_bucket_cache_follows_its_options_and_the_cursor() {
         &["committed 12 MiB", "allocated 16 MiB", "capacity 64 MiB", "bypassed 1"],
     );
     expect(&mut view, ":5ms\n", &["committed 8 MiB", "allocated 8 MiB"]);
+}
+
+#[test]
+fn among_many_blocks_the_bucket_cache_waits_for_the_findings() {
+    const BLOCKS: u64 = 100_001;
+    let trace = story::made_by(|history| {
+        let process = story::process(history, "app");
+        let heap = history.heap(HeapInfo::new(process, 0, HeapKind::Driver, Layout::Exact));
+        for index in 1..=BLOCKS {
+            history.event(index, story::alloc(heap, index * KIB, KIB, StackId::NONE));
+        }
+        // The view opens at the peak, so the cache has half as far to go as the findings.
+        for index in 1..=BLOCKS {
+            history.event(BLOCKS + index, story::free(heap, index * KIB, 0));
+        }
+    });
+    let shows = |view: &mut Headless, text: &str| {
+        view.frame().content.iter().map(|cell| cell.symbol()).collect::<String>().contains(text)
+    };
+    let mut view = view(&trace, 140, 40);
+    view.open_screen(Screen::Buckets);
+    eventually(|| {
+        view.tick(Duration::ZERO);
+        shows(&mut view, "committed").then_some(())
+    });
+    view.input(&Event::Key(KeyCode::Char('7').into()));
+    assert!(!shows(&mut view, "being analysed"));
 }
 
 #[test]
