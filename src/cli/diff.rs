@@ -59,6 +59,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         side.with_context(|| name)
     };
     let diff = Diff::new(side(&first, &files[0], a_moment)?, side(&second, &files[1], b_moment)?);
-    output::write(args.output.as_deref(), &files, args.force, |out| diff.write(args.format, out))?;
+    let inputs = import::sources(&files);
+    output::write(args.output.as_deref(), &inputs, args.force, |out| diff.write(args.format, out))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -42,7 +42,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "--at is for pprof; the other formats take --from and --to"
     );
     let mut notes = Vec::new();
-    output::create(&args.output, &args.files, args.force, |file| {
+    output::create(&args.output, &import::sources(&args.files), args.force, |file| {
         let mut trace = progress::during("reading", || import::open_verified(&args.files))?;
         notes.extend(
             trace.integrity().warning().into_iter().chain(trace.catalog().warnings.clone()),

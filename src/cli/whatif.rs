@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use super::{output, progress};
 use crate::event::Catalog;
 use crate::export::names;
+use crate::findings::{Detector, Finding, Kind};
 use crate::import;
+use crate::report::paragraph;
 use crate::trace::Trace;
 use crate::units::{self, printable};
 use crate::whatif::{Config, Outcome, Plan, WhatIf};
@@ -46,7 +48,7 @@ fn as_typed(text: &str) -> Result<(String, Config), String> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let files = [args.file];
+    let files = import::sources(&[args.file]);
     let trace = progress::during("reading", || import::open_verified(&files))?;
     let (typed, configs): (Vec<_>, Vec<_>) = args.config.into_iter().unzip();
     let plan = if configs.is_empty() { Plan::Search } else { Plan::Given(configs) };
@@ -59,13 +61,30 @@ pub fn run(args: Args) -> Result<ExitCode> {
         files[0].display()
     );
     outcomes.sort_by_key(|outcome| std::cmp::Reverse(outcome.recorded.peak_requested));
-    let answer =
-        Answer { catalog: trace.catalog(), outcomes, typed, warnings: warnings(&trace, lost) };
+    // Under a limit of the user's, the cause of the recorded failure is beside the point.
+    let explains = typed.is_empty() && args.memory.is_none() && matches!(args.format, Format::Text);
+    let is_stuck = |outcome: &Outcome| outcome.recorded.failed > 0 && outcome.none_fits();
+    let ooms = if explains && outcomes.iter().any(is_stuck) { ooms(&trace)? } else { Vec::new() };
+    let answer = Answer {
+        catalog: trace.catalog(),
+        outcomes,
+        ooms,
+        typed,
+        warnings: warnings(&trace, lost),
+    };
     output::write(args.output.as_deref(), &files, args.force, |out| match args.format {
         Format::Text => Ok(answer.write_text(out)?),
         Format::Json => Ok(writeln!(out, "{:#}", answer.json())?),
     })?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn ooms(trace: &Trace) -> Result<Vec<Finding>> {
+    let mut detector = Detector::default();
+    let model = progress::replay("analysing", trace, &mut detector)?;
+    let mut findings = detector.findings(&model, trace.catalog());
+    findings.retain(|finding| finding.kind == Kind::Oom);
+    Ok(findings)
 }
 
 fn warnings(trace: &Trace, lost: u64) -> Vec<String> {
@@ -82,6 +101,8 @@ struct Answer<'a> {
     catalog: &'a Catalog,
     /// The largest heap first.
     outcomes: Vec<Outcome>,
+    /// Why requests failed in the recording, if no setting mends that.
+    ooms: Vec<Finding>,
     /// Each `--config`; none for a search.
     typed: Vec<String>,
     warnings: Vec<String>,
@@ -139,29 +160,49 @@ impl Answer<'_> {
                             )?;
                         }
                     }
-                    None if outcome.predictions.iter().all(|each| each.fits == Some(false)) => {
-                        writeln!(out, "\nNo setting fits: the program must hold less.")?;
-                    }
-                    None => writeln!(out, "\nNo setting beats the recorded run.")?,
+                    None if outcome.none_fits() => self.write_cause(outcome, out)?,
+                    None => writeln!(out, "\n{}", paragraph(&outcome.no_gain()))?,
                 }
             }
         }
         Ok(())
     }
 
+    fn write_cause(&self, outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
+        let Some(oom) = self.ooms.iter().find(|oom| oom.heap == outcome.heap) else {
+            return writeln!(
+                out,
+                "\nNo setting fits: the program must hold less, or get more memory."
+            );
+        };
+        writeln!(out, "\n{}", paragraph(&format!("No setting fits. {}", oom.message)))?;
+        // A remedy that is a setting has just been tried.
+        if oom.setting.is_none() {
+            writeln!(out, "{}", paragraph(&oom.remedy))?;
+        }
+        Ok(())
+    }
+
     fn write_heading(&self, outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
         let requested = units::bytes(outcome.recorded.peak_requested);
-        let process =
-            names::process(self.catalog, self.catalog.heaps[outcome.heap.index()].process);
+        let info = &self.catalog.heaps[outcome.heap.index()];
+        let process = names::process(self.catalog, info.process);
         let name = format!("{process}, {}", names::heap(self.catalog, outcome.heap));
         writeln!(out, "{}: {requested} requested at the peak", printable(&name))?;
-        match outcome.memory.map(units::bytes) {
-            Some(memory) if outcome.memory_inferred => writeln!(
+        let Some(memory) = outcome.memory.map(units::bytes) else { return Ok(()) };
+        let card = self.catalog.device(info.process, info.device).and_then(|device| device.total);
+        match card {
+            Some(card) if outcome.memory_inferred => writeln!(
+                out,
+                "The heap ran short with at least {memory} of the card's {} open to it; --memory sets another limit.",
+                units::bytes(card)
+            ),
+            None if outcome.memory_inferred => writeln!(
                 out,
                 "The run met a limit of at least {memory} that the trace does not state; give it with --memory."
             ),
-            Some(memory) => writeln!(out, "The limit is {memory}."),
-            None => Ok(()),
+            _ if card == outcome.memory => writeln!(out, "The limit is the card's {memory}."),
+            _ => writeln!(out, "The limit is {memory}."),
         }
     }
 
@@ -172,13 +213,17 @@ impl Answer<'_> {
             let row = format!("  {name:width$}  {peak:>13}  {change:>7}  {calls:>12}  {fits}");
             writeln!(out, "{}", printable(row.trim_end()))
         };
-        let mebibytes = |bytes: u64| format!("{} MiB", units::count(bytes.div_ceil(1 << 20)));
+        // Gibibytes would hide the differences between settings.
+        let size = |bytes: u64| match bytes >> 20 {
+            ..100 => units::bytes(bytes),
+            _ => format!("{} MiB", units::count(bytes.div_ceil(1 << 20))),
+        };
         let fits = if outcome.memory.is_some() { "fits" } else { "" };
         row("", "", "", "", "")?;
         row("", "peak reserved", "change", "driver calls", fits)?;
         row(
             "recorded",
-            &units::or_unknown(recorded.peak_reserved, mebibytes),
+            &units::or_unknown(recorded.peak_reserved, size),
             "",
             &units::or_unknown(recorded.driver_calls, units::count),
             if recorded.failed > 0 { "ran out of memory" } else { "" },
@@ -193,7 +238,7 @@ impl Answer<'_> {
                 .or(outcome.memory.and(Some(units::UNKNOWN)))
                 .unwrap_or("");
             let calls = units::count(each.driver_calls);
-            row(name, &mebibytes(each.peak_reserved), &change.unwrap_or_default(), &calls, fits)?;
+            row(name, &size(each.peak_reserved), &change.unwrap_or_default(), &calls, fits)?;
         }
         Ok(())
     }

@@ -8,8 +8,10 @@ mod snapshot;
 mod tests;
 
 use std::cmp::Reverse;
-use std::fs::File;
+use std::collections::HashSet;
+use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -18,13 +20,26 @@ use crate::event::{Definition, Registrar, Sink};
 use crate::trace::{self, Trace, Writer};
 use input::Input;
 
+/// The files that these names stand for, each once. `-` is standard input.
+pub fn sources(names: &[PathBuf]) -> Vec<PathBuf> {
+    let paths =
+        names.iter().map(|name| if name == "-" { "/dev/stdin".into() } else { name.clone() });
+    let mut seen = HashSet::new();
+    // Not by opening them, as `same_file` does: a named pipe can be opened only once.
+    let is_new = |path: &PathBuf| {
+        fs::metadata(path).ok().is_none_or(|file| seen.insert((file.dev(), file.ino())))
+    };
+    paths.filter(is_new).collect()
+}
+
 /// Quick for one `.ghtrace`, whose chunks are then checked only as they are read.
 pub fn open(paths: &[PathBuf]) -> Result<Trace> {
-    if let [path] = paths {
+    let paths = sources(paths);
+    if let [path] = &paths[..] {
         return open_one(path);
     }
     let (mut ranked, mut warnings) = (Vec::new(), Vec::new());
-    for path in paths {
+    for path in &paths {
         let mut trace = open_one(path)?;
         trace.verify()?;
         warnings.extend(

@@ -56,6 +56,11 @@ impl CacheArgs {
     }
 }
 
+/// Sentences that may quote a trace, made safe for a terminal and wrapped.
+pub fn paragraph(sentences: &str) -> String {
+    text::wrapped(&document::prose(sentences), "", "")
+}
+
 impl Report {
     pub fn write(&self, format: Format, out: &mut dyn Write) -> Result<()> {
         match format {

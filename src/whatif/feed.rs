@@ -18,7 +18,10 @@ pub struct Feed {
     is_cap_given: bool,
     /// The most that the heap was known to have when it met some other limit.
     pub inferred: Option<u64>,
-    /// It has met one for the request that comes next.
+    card: Option<u64>,
+    /// The card's size, once a request was larger than that.
+    pub exceeded: Option<u64>,
+    /// It has met a limit for the request that comes next.
     is_pinched: bool,
     slots: HashMap<u64, Slot>,
     spare: Vec<Slot>,
@@ -49,7 +52,12 @@ struct Flush {
 }
 
 impl Feed {
-    pub fn new(memory: Option<u64>, config: TorchConfig, starts_midway: bool) -> Self {
+    pub fn new(
+        memory: Option<u64>,
+        card: Option<u64>,
+        config: TorchConfig,
+        starts_midway: bool,
+    ) -> Self {
         Self {
             requests: memory.map(Request::Limit).into_iter().collect(),
             recorded: Recorded::default(),
@@ -57,6 +65,8 @@ impl Feed {
             cap: memory,
             is_cap_given: memory.is_some(),
             inferred: None,
+            card,
+            exceeded: None,
             is_pinched: false,
             slots: HashMap::default(),
             spare: Vec::new(),
@@ -174,7 +184,10 @@ impl Feed {
         if !self.is_cap_given && self.cap.is_none_or(|cap| needed <= cap) {
             // If the device had room, it was a cap that refused, and the device says nothing of that.
             let free = failure.device_free.filter(|&free| free < size).unwrap_or(0);
-            if !self.pinch(self.reserved.saturating_add(free)) {
+            if let Some(card) = self.card.filter(|&card| size > card) {
+                (self.exceeded, self.is_pinched) = (Some(card), false);
+                self.requests.push(Request::Pinch(card));
+            } else if !self.pinch(self.reserved.saturating_add(free)) {
                 return;
             }
         }

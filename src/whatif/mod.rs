@@ -60,11 +60,12 @@ impl WhatIf {
                 Plan::Search => Config::candidates(heap.kind, recorded),
                 Plan::Given(configs) => configs.clone(),
             };
+            let card = catalog.device(heap.process, heap.device).and_then(|device| device.total);
             Trial {
                 wanted: serves_the_program(heap, catalog),
                 is_search: !matches!(plan, Plan::Given(_)),
                 kind: heap.kind,
-                feed: Feed::new(memory, recorded, catalog.recording.starts_midway),
+                feed: Feed::new(memory, card, recorded, catalog.recording.starts_midway),
                 simulations: configs.into_iter().map(Simulation::new).collect(),
             }
         });
@@ -85,13 +86,13 @@ impl WhatIf {
         let outcomes = trials.map(|(mut trial, id)| {
             trial.feed.finish();
             trial.run();
-            let Feed { recorded, cap, inferred, .. } = trial.feed;
+            let Feed { recorded, cap, inferred, exceeded, .. } = trial.feed;
             let inferred = inferred.max(inferred.and(recorded.peak_reserved));
             let mut outcome = Outcome {
                 heap: HeapId(id),
                 kind: trial.kind,
                 recorded,
-                memory: inferred.or(cap),
+                memory: inferred.or(cap).or(exceeded),
                 memory_inferred: inferred.is_some(),
                 predictions: trial.simulations.iter().map(|each| each.predict(inferred)).collect(),
             };

@@ -52,6 +52,19 @@ impl Outcome {
             .filter(|&bytes| bytes > 0)
     }
 
+    pub fn none_fits(&self) -> bool {
+        self.predictions.iter().all(|each| each.fits == Some(false))
+    }
+
+    /// What to say where there is no [`Outcome::best`].
+    pub fn no_gain(&self) -> String {
+        let calls = if self.kind == HeapKind::Torch { "" } else { " or driver calls" };
+        format!(
+            "No setting beats the recorded run's peak{calls}. Memory that stays pinned after the \
+             peak is not compared."
+        )
+    }
+
     /// None if nothing beats the recorded run.
     pub fn best(&self) -> Option<&Prediction> {
         let best = &self.predictions[self.choose()?];

@@ -88,7 +88,7 @@ fn an_input_is_told_by_its_content_even_from_a_pipe() {
         (data("h100-rmm.dev0.csv"), "rmm"),
         (source("traces/strand.ghtrace").to_str().unwrap().into(), "driver"),
     ] {
-        let piped = ["-c", "gzip <\"$1\" | \"$0\" report /dev/stdin --format json", BINARY, &file];
+        let piped = ["-c", "gzip <\"$1\" | \"$0\" report - --format json", BINARY, &file];
         let output = succeeded(scratch.command("sh").args(piped).output().unwrap());
         let report: Value = serde_json::from_slice(&output.stdout).unwrap();
         assert_eq!(

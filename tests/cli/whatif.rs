@@ -68,7 +68,7 @@ fn a_search_ends_with_the_line_to_paste() {
     assert!(search("h100-oom.default.pickle").ends_with(paste));
     assert!(
         search("h100-varlen.expandable.pickle.gz")
-            .ends_with("No setting beats the recorded run.\n")
+            .contains("No setting beats the recorded run's peak.")
     );
 }
 
@@ -100,4 +100,20 @@ fn a_wrong_setting_is_named() {
     let output = Scratch::new().run(&["whatif", "any", "--config", "expandable_segments:true"]);
     assert_eq!(output.status.code(), Some(2));
     assert!(stderr(&output).contains("expandable_segments needs True or False, not `true`"));
+}
+
+#[test]
+fn a_search_that_gains_nothing_says_why() {
+    let says = |trace: &str, options: &[&str], phrase: &str| {
+        let file = source(&format!("traces/{trace}.ghtrace"));
+        let text = Scratch::new().stdout(&[&["whatif", file.to_str().unwrap()], options].concat());
+        assert!(text.split_whitespace().collect::<Vec<_>>().join(" ").contains(phrase), "{text}");
+    };
+    says("cases/held-by-jax", &[], "at least 19.3 GiB of the card's 79.2 GiB");
+    says("cases/held-by-jax", &[], "held elsewhere: 59.4 GiB by XLA's pool");
+    says("cases/held-by-jax", &["--memory", "1GiB"], "the program must hold less");
+    says("cases/too-large", &[], "The limit is the card's 79.2 GiB.");
+    says("cases/too-large", &[], "more than the whole card");
+    says("cases/pinned-segment", &[], "after the peak is not compared");
+    says("churn", &[], "buckets:128MiB 32 KiB -98.4%");
 }

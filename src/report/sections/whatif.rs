@@ -47,7 +47,8 @@ impl Report {
             parts.extend(table.captioned(self.heap_name(heap)).part());
             parts.push(Part::note(match outcome.best() {
                 Some(best) => format!("Best: {}", best.config.advice()),
-                None => "None of these beats the recorded run.".into(),
+                None if outcome.none_fits() => "No setting fits.".into(),
+                None => outcome.no_gain(),
             }));
         }
         parts
