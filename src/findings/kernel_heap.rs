@@ -2,12 +2,55 @@
 
 use super::words::{self, plural};
 use super::{Finding, Kind};
-use crate::event::{Caller, Catalog};
-use crate::model::{ArenaAdvice, FirstNull, Heap};
+use crate::event::{Action, Caller, Catalog, Fact};
+use crate::model::{ArenaAdvice, FirstNull, Heap, Moment};
 use crate::units::{bytes, count, percent};
 
-pub fn finding(advice: ArenaAdvice, heap: &Heap, catalog: &Catalog) -> Option<Finding> {
+/// The highest fill in the launch that had the first NULL. Calls are recorded as they return, and a
+/// NULL returns sooner than the calls that took the last room, so the fill at its record says little.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Fullest {
+    grid: u64,
+    used: u64,
+    moment: Moment,
+    has_failed: bool,
+    /// Its context is gone, and the next one numbers its launches anew.
+    is_final: bool,
+}
+
+impl Fullest {
+    pub fn observe(&mut self, action: &Action, heap: &Heap, now: Moment) {
+        if let Some(Fact::Cleared { .. }) = action.fact() {
+            *self =
+                if self.has_failed { Self { is_final: true, ..*self } } else { Self::default() };
+        }
+        let Some(Caller::Gpu(thread)) = action.call().map(|call| call.caller) else { return };
+        if !self.has_failed && thread.grid != self.grid {
+            *self = Self { grid: thread.grid, ..Self::default() };
+        }
+        if self.is_final || thread.grid != self.grid {
+            return;
+        }
+        self.has_failed |= matches!(action.fact(), Some(Fact::Failed(_)));
+        let used = heap.level().used;
+        if used > self.used {
+            (self.used, self.moment) = (used, now);
+        }
+    }
+}
+
+pub fn finding(
+    advice: ArenaAdvice,
+    fullest: Fullest,
+    heap: &Heap,
+    catalog: &Catalog,
+) -> Option<Finding> {
     let FirstNull { moment, failure, used } = advice.first_null?;
+    let (moment, used) = if fullest.has_failed && fullest.used > used {
+        (fullest.moment, fullest.used)
+    } else {
+        (moment, used)
+    };
     let finding = Finding::new(Kind::KernelHeap, heap.id, moment, failure.call.stack, catalog);
     let kernel = words::kernel_of(&failure.call, catalog).unwrap_or("a kernel".into());
     // Without line information the site is the kernel's own name.
@@ -18,7 +61,7 @@ pub fn finding(advice: ArenaAdvice, heap: &Heap, catalog: &Catalog) -> Option<Fi
         }
         _ => String::new(),
     };
-    let fill = |used: u64| match advice.limit {
+    let fill = match advice.limit {
         Some(limit) => format!(
             "{} of its {} ({})",
             bytes(used),
@@ -27,15 +70,10 @@ pub fn finding(advice: ArenaAdvice, heap: &Heap, catalog: &Catalog) -> Option<Fi
         ),
         None => bytes(used),
     };
-    // Of many threads that ask at once, one may be refused before the others have their blocks.
-    let later = (advice.peak_used > used.saturating_add(used / 10)).then(|| {
-        format!(" With the calls that returned later it reached {}.", fill(advice.peak_used))
-    });
-    let (fill, later) = (fill(used), later.unwrap_or_default());
     let counts = heap.counts;
     let mut message = format!(
-        "The in-kernel heap ran out: malloc of {} returned NULL in {kernel}{}{thread}, when blocks \
-         filled {fill}.{later} {} of {} failed.",
+        "The in-kernel heap ran out: malloc of {} returned NULL in {kernel}{}{thread}. In that launch \
+         blocks filled {fill}. {} of {} failed.",
         bytes(failure.requested),
         at.unwrap_or_default(),
         count(counts.failed),

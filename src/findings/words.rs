@@ -22,9 +22,10 @@ pub fn expandable_or(applies: bool, advice: &str) -> (String, Option<String>) {
     }
 }
 
-/// Leaves the advice of [`expandable_or`] alone.
+/// Leaves the advice of [`expandable_or`], and points to the search, since another setting may help.
 pub fn withdraw_setting(finding: &mut Finding) {
     finding.remedy = capitalized(finding.remedy.trim_start_matches(&set_expandable()));
+    finding.remedy += " `gpuheap-top whatif` tries PyTorch's other settings on this trace.";
     finding.setting = None;
 }
 

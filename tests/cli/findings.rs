@@ -170,3 +170,28 @@ fn failures_of_a_recorded_program_are_told_apart() {
     assert!(twice["site"].as_str().unwrap().starts_with("plain.c:"));
     says(inside, "512 bytes into a live block of 1 MiB");
 }
+
+#[test]
+fn a_null_among_concurrent_calls_is_told_with_the_full_heap() {
+    let report = report("traces/cases/small-objects.ghtrace", &[]);
+    let found = &report["findings"][0];
+    assert_has(found, json!({ "kind": "kernel_heap", "count": 54_665 }));
+    says(found, "filled 6.92 MiB of its 8 MiB (86.5%)");
+    assert_eq!(found["moment"]["events"], report["at"]["events"]);
+    assert_has(heap(&report, "kernel"), json!({ "live_blocks": 45_335, "used": 45_335 * 160 }));
+}
+
+#[test]
+fn a_setting_that_fails_too_gives_way_to_the_search() {
+    says(&findings("traces/cases/fragmented.ghtrace")[0], "`gpuheap-top whatif` tries");
+}
+
+#[test]
+fn the_demo_leads_with_what_its_sessions_strand() {
+    let first = &findings("traces/demo.ghtrace")[0];
+    assert_has(
+        first,
+        json!({ "kind": "pinned", "site": "gpuheap_top::workload::server::keep_session" }),
+    );
+    says(first, "255 MiB of free memory");
+}

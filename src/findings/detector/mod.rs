@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use super::bad_free::BadFrees;
 use super::cache_misses::CacheMisses;
 use super::churn::{self, Spares};
+use super::kernel_heap::Fullest;
 use super::oom::Failures;
 use super::pinned::Pinned;
 use super::pool_release::PoolRelease;
@@ -45,6 +46,7 @@ struct HeapWatch {
     place: usize,
     failures: Failures,
     bad_frees: BadFrees,
+    fullest: Fullest,
     pinned: Pinned,
     slow_calls: SlowCalls,
     flushes: Flushes,
@@ -104,7 +106,9 @@ impl Detector {
 
     fn in_kernel(&mut self, step: &Step, heap: &Heap, model: &Model) {
         self.arenas.observe(step, model);
-        let (action, bad_frees) = (&step.event.action, &mut self.heaps[heap.id.index()].bad_frees);
+        let HeapWatch { fullest, bad_frees, .. } = &mut self.heaps[heap.id.index()];
+        let action = &step.event.action;
+        fullest.observe(action, heap, model.moment());
         match (action, action.fact(), &step.removed) {
             (Action::Free(free), _, Some(block)) => bad_frees.freed(block, free.call.stack),
             (_, Some(Fact::BadFree(bad)), _) => bad_frees.observe(bad, heap, model),

@@ -154,7 +154,7 @@ fn a_null_in_a_kernel_is_told_with_the_fill_and_a_limit_although_the_context_die
     let found = run.only(Kind::KernelHeap);
     says(
         &found,
-        "NULL in kernel grow (block 3, thread 7), when blocks filled 6 MiB of its 8 MiB (75.0%). 4 of 10",
+        "NULL in kernel grow (block 3, thread 7). In that launch blocks filled 6 MiB of its 8 MiB (75.0%). 4 of 10",
     );
     says(&found, "a lower bound");
     let limit: u64 = found.setting.unwrap().rsplit('=').next().unwrap().parse().unwrap();
@@ -173,4 +173,40 @@ fn failures_come_first_and_the_rest_by_their_share() {
     run.fail(StackId::NONE, 2 * CARD);
     let kinds: Vec<_> = run.findings().iter().map(|finding| finding.kind).collect();
     assert_eq!(kinds, [Kind::Oom, Kind::Pinned, Kind::Stall]);
+}
+
+#[test]
+fn the_fill_at_a_null_is_the_highest_of_its_own_launch() {
+    let mut run = Run::with(HeapKind::Kernel, Layout::Arena);
+    let heap = run.heap;
+    let of = |grid| Call {
+        caller: Caller::Gpu(GpuThread { grid, ..GpuThread::default() }),
+        ..Call::default()
+    };
+    let alloc = |run: &mut Run, grid, key, used| {
+        let (requested, call) = (used, of(grid));
+        run.event(Action::Alloc(Alloc {
+            heap,
+            key,
+            handle: false,
+            requested,
+            used,
+            stream: 0,
+            call,
+        }));
+    };
+    run.event(Fact::Reserved { heap, bytes: 8 * MIB });
+    alloc(&mut run, 1, GIB, 7 * MIB);
+    run.free_by(GIB, of(1));
+    let call = of(2);
+    run.event(Fact::Failed(Failure { heap, requested: MIB, error: 2, call, ..Failure::default() }));
+    alloc(&mut run, 2, GIB, 6 * MIB);
+    let fullest = run.time;
+    run.free_by(GIB, of(2));
+    alloc(&mut run, 3, GIB, 7 * MIB);
+    run.event(Fact::Cleared { heap });
+    alloc(&mut run, 2, GIB, 7 * MIB);
+    let found = run.only(Kind::KernelHeap);
+    says(&found, "filled 6 MiB of its 8 MiB");
+    assert_eq!(found.moment.time, fullest);
 }
