@@ -2,7 +2,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::ValueEnum;
 
 use super::{output, progress, say};
@@ -27,7 +27,7 @@ pub struct Args {
     /// Overwrite OUT even if it is a trace
     #[arg(long)]
     force: bool,
-    /// Exit with 1 on a kind of finding, on `any`, or above a limit such as 'peak>10GiB' or 'fragmentation>25%'
+    /// Exit with 1 on a kind of finding, on `any`, or above a limit such as 'peak>10GiB' or 'fragmentation>25%'; else with 2 if the trace is incomplete or empty
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     fail_on: Vec<Rule>,
     #[command(flatten)]
@@ -46,18 +46,25 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let trace = progress::during("reading", || import::open_verified(&args.files))?;
     let report =
         progress::during("analysing", || Report::with_cache(&trace, args.at, args.cache.config()))?;
-    let written = output::write(args.output.as_deref(), &args.files, args.force, |out| {
-        report.write(format, out)
-    });
-    // A rule that trips must not pass because the report's reader left early.
+    let inputs = import::sources(&args.files);
+    let written =
+        output::write(args.output.as_deref(), &inputs, args.force, |out| report.write(format, out));
+    // The gate must not pass because the report's reader left early.
+    let written = match written {
+        Err(error) if !error.downcast_ref().is_some_and(is_broken_pipe) => return Err(error),
+        written => written,
+    };
     let mut tripped = false;
     for rule in &args.fail_on {
         tripped |= rule.check(&report)?.inspect(|why| say(why)).is_some();
     }
-    match written {
-        Err(error) if !(tripped && error.downcast_ref().is_some_and(is_broken_pipe)) => Err(error),
-        _ => Ok(ExitCode::from(u8::from(tripped))),
+    if tripped {
+        return Ok(ExitCode::FAILURE);
     }
+    if let Some(gap) = report.missing_evidence().filter(|_| !args.fail_on.is_empty()) {
+        bail!("no --fail-on rule tripped, but that is no pass: {gap}");
+    }
+    written.map(|()| ExitCode::SUCCESS)
 }
 
 fn is_broken_pipe(error: &io::Error) -> bool {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::Report;
 use super::data::HeapReport;
 use crate::event::HeapKind;
-use crate::findings::Kind;
+use crate::findings::{Kind, plural};
 use crate::units::{self, bytes, count, percent};
 
 #[derive(Clone, Debug)]
@@ -126,6 +126,24 @@ impl Figure {
                     known.reduce(|sum, heap| (sum.0 + heap.0, sum.1 + heap.1))?;
                 Some(stranded / reserved.max(1.0))
             })),
+        }
+    }
+}
+
+impl Report {
+    /// Why a rule that does not trip proves nothing, if that is so.
+    pub fn missing_evidence(&self) -> Option<String> {
+        let trace = &self.source.trace;
+        // A snapshot without a history has memory, but no calls.
+        let is_empty = self.events == 0
+            && self.heaps.iter().all(|heap| heap.peak.reserved.max(heap.peak.used) <= Some(0));
+        if !trace.is_whole() {
+            let inherited = || "a file that it was made from was cut short or damaged".into();
+            Some(trace.integrity().warning().unwrap_or_else(inherited))
+        } else if self.lost_events > 0 {
+            Some(format!("{} could not be recorded", plural(self.lost_events, "call")))
+        } else {
+            is_empty.then(|| "nothing was recorded".into())
         }
     }
 }

@@ -3,6 +3,8 @@
 mod hostile;
 mod html;
 
+use gpuheap_top::event::{Fact, ProcessInfo, Registrar};
+use gpuheap_top::trace::Writer;
 use serde_json::{Value, json};
 
 use crate::support::{MIB, Scratch, TRACE, assert_has, source, stderr, succeeded};
@@ -132,4 +134,60 @@ fn diff_compares_moments_and_files_by_site_and_bucket() {
     assert_has(&diff(&file, "copy@end"), json!({ "sites": [], "buckets": [] }));
     let refused = scratch.run(&["diff", &file, &format!("{file}@noon")]);
     assert!(refused.status.code() == Some(2) && stderr(&refused).contains("write peak, end, oom"));
+}
+
+#[test]
+fn a_gate_does_not_pass_on_missing_evidence() {
+    let (scratch, whole) = (Scratch::new(), path("traces/strand.ghtrace"));
+    let mut bytes = std::fs::read(&whole).unwrap();
+    std::fs::write(scratch.path("cut"), &bytes[..40_000]).unwrap();
+    bytes[2000..40_000].fill(0xff);
+    std::fs::write(scratch.path("damaged"), bytes).unwrap();
+    scratch.stdout(&["record", "-o", "empty", "--", "true"]);
+    let lossy = std::fs::File::create(scratch.path("lossy")).unwrap();
+    let mut history = Registrar::new(Writer::new(lossy).unwrap());
+    let process = history.process(ProcessInfo::default());
+    history.event(0, Fact::Lost { process, count: 3 });
+    history.sink.finish().unwrap();
+    let gate = |files: &[&str], rule, status, said: &str| {
+        let run = scratch.run(&[&["report", "--fail-on", rule], files].concat());
+        assert_eq!(run.status.code(), Some(status), "{files:?}: {}", stderr(&run));
+        assert!(stderr(&run).contains(said) && !run.stdout.is_empty(), "{}", stderr(&run));
+    };
+    gate(&[&whole], "oom", 0, "");
+    gate(&["cut"], "pinned", 2, "cut short");
+    gate(&["damaged"], "oom", 2, "damaged");
+    gate(&["lossy"], "leak", 2, "3 calls could not be recorded");
+    gate(&["empty"], "any", 2, "nothing was recorded");
+    gate(&[&whole, "cut"], "oom", 2, "cut short");
+    gate(&[&whole, "cut"], "pinned", 1, "failed on `pinned`");
+    scratch.stdout(&["report", "cut"]);
+}
+
+#[test]
+fn a_report_gives_the_time_that_was_asked_for() {
+    let (scratch, file) = (Scratch::new(), path("traces/cases/fragmented.ghtrace"));
+    let text = |at| scratch.stdout(&["report", &file, "--at", at]);
+    assert!(text("7").contains("Sizes are of the moment at 7 s."));
+    assert!(text("20s").contains("at 20 s, after the trace's end."));
+    assert_eq!(scratch.report(&file, "7")["at"]["time"], 7_000_000_000u64);
+}
+
+#[test]
+fn a_file_that_is_named_twice_counts_once() {
+    let (scratch, file) = (Scratch::new(), path("traces/churn.ghtrace"));
+    std::os::unix::fs::symlink(&file, scratch.path("link")).unwrap();
+    assert_eq!(
+        scratch.stdout(&["report", &file, "link", &file]),
+        scratch.stdout(&["report", &file])
+    );
+}
+
+#[test]
+fn standard_input_is_never_overwritten() {
+    let scratch = Scratch::new();
+    std::fs::copy(path(OOM), scratch.path("in")).unwrap();
+    let input = std::fs::File::open(scratch.path("in")).unwrap();
+    let run = scratch.tool(&["report", "-", "-o", "in"]).stdin(input).output().unwrap();
+    assert!(stderr(&run).contains("in is an input"), "{}", stderr(&run));
 }

@@ -177,6 +177,11 @@ impl Report {
             .into_iter()
             .filter_map(|found| FindingReport::new(found, &heaps, catalog))
             .collect();
+        let moment = match at {
+            // The model's own time is that of the last event before.
+            Some(At::Time(time)) => Moment { time, ..model.moment() },
+            _ => model.moment(),
+        };
         let live = ByStack::innermost(&model, |_| true);
         let mut sites = live.by_site(catalog);
         sites.truncate(Self::MAX_SITES);
@@ -199,7 +204,7 @@ impl Report {
                 None
             },
             peak_used: summary.peak_used,
-            at: Chosen { name: At::name(at, &summary), moment: model.moment() },
+            at: Chosen { name: At::name(at, &summary), moment },
             ledgers: LedgerReport::all(&model, &at_end, &heaps, &findings, catalog),
             findings,
             heaps,

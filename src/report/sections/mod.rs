@@ -80,6 +80,9 @@ impl Report {
             "oom" => format!("Sizes are of the first out-of-memory failure, {when}."),
             "peak" => format!("Sizes are of the peak, {when}."),
             "end" => "Sizes are of each process's end, before its teardown.".into(),
+            _ if self.duration.is_some_and(|end| self.at.moment.time > end) => {
+                format!("Sizes are of the moment {when}, after the trace's end.")
+            }
             _ => format!("Sizes are of the moment {when}."),
         };
         vec![whole, moment]
