@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::driver::query;
 use super::driver::sys::{CUDA_ERROR_DEINITIALIZED, CUDA_ERROR_NOT_INITIALIZED, CUresult};
-use super::guard::{Inside, contained};
+use super::guard::{Inside, Uncancellable, contained};
 use super::hook::{After, Hook};
 use super::{hooks, session};
 use crate::wire::env;
@@ -74,6 +74,7 @@ extern "C" fn InitializeInjection() -> c_int {
 }
 
 fn subscribe() -> Result<(), String> {
+    let _uncancellable = Uncancellable::begin();
     // SAFETY: loading CUPTI runs only its own initialisers, and the bindings are its own.
     let cupti = candidates().iter().find_map(|path| unsafe { Cupti::new(path) }.ok());
     let cupti: &Cupti =

@@ -33,6 +33,33 @@ impl Drop for Inside {
     }
 }
 
+/// While it lives, `pthread_cancel` waits. Its unwinding would abort the program if it began inside
+/// [`contained`], so whatever there may read a file or wait in the driver holds one.
+pub struct Uncancellable(i32);
+
+unsafe extern "C" {
+    fn pthread_setcancelstate(state: i32, before: *mut i32) -> i32;
+}
+
+impl Uncancellable {
+    #[inline]
+    pub fn begin() -> Self {
+        const DISABLE: i32 = 1;
+        let mut before = 0;
+        // SAFETY: it writes one integer.
+        unsafe { pthread_setcancelstate(DISABLE, &mut before) };
+        Self(before)
+    }
+}
+
+impl Drop for Uncancellable {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: it writes one integer.
+        unsafe { pthread_setcancelstate(self.0, &mut self.0) };
+    }
+}
+
 /// Runs the agent's own work. `errno` stays as it was, and a panic counts as a lost call.
 #[inline]
 pub fn contained<T>(work: impl FnOnce() -> T) -> Option<T> {

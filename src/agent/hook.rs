@@ -2,13 +2,14 @@
 //! link to the driver, the wrapper that look-ups hand out, and the CUPTI callback.
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use super::driver::sys::CUresult;
-use super::guard::{Inside, contained, errno, set_errno};
+use super::guard::{Inside, Uncancellable, contained, errno, set_errno};
 use super::session::{self, Session};
+use super::stacks::modules;
 use super::{cupti, lookup};
 
 /// The part of an observer that runs once the real call has returned.
@@ -68,6 +69,22 @@ impl Hook {
                 .unwrap_or_else(|| self.in_driver())
         })
     }
+
+    /// Where there is no driver yet, the caller may be a library with a function of this name of its
+    /// own, which loads the driver on first use.
+    #[inline]
+    pub fn hidden(&self) -> *mut c_void {
+        let own = |library: &CString| {
+            Some(lookup::in_library(library, self.symbol))
+                .filter(|found| !found.is_null() && !modules::is_agent(*found as u64))
+        };
+        match self.next() {
+            next if next.is_null() => cached(&self.next, || {
+                modules::library_names().iter().find_map(own).unwrap_or_default()
+            }),
+            next => next,
+        }
+    }
 }
 
 /// Racing threads each look, since waiting for one could deadlock on the loader's lock.
@@ -108,6 +125,7 @@ pub fn intercept(
     untouched: impl FnOnce() -> CUresult,
 ) -> CUresult {
     let Some(_inside) = Inside::enter() else { return untouched() };
+    let _uncancellable = Uncancellable::begin();
     let handled = contained(|| session::get().map(handler)).flatten();
     let Some((result, errno)) = last.get() else { return handled.unwrap_or_else(untouched) };
     set_errno(errno);
@@ -138,7 +156,7 @@ macro_rules! entry_points {
 
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $symbol($($arg: $type),*) -> CUresult {
-                run(HOOK.next(), $($arg),*)
+                run(HOOK.hidden(), $($arg),*)
             }
 
             unsafe extern "C" fn handed_out($($arg: $type),*) -> CUresult {

@@ -5,30 +5,34 @@ use std::sync::Mutex;
 
 use super::contexts::{self, Context};
 use super::driver::{beside_capture, driver, query};
+use super::guard::Uncancellable;
 use super::per_process::PerProcess;
 use super::session::Session;
 use super::stacks;
 use crate::event::{LedgerRow, Nanos};
-use crate::wire::Note;
 use crate::wire::ring::Gauge;
+use crate::wire::{Note, now};
 
 /// The recorder answers within a few milliseconds. Beyond this the figure stays unknown.
 const GAUGE_PATIENCE: Nanos = 1_000_000_000;
 
 /// Marks a call that may change the driver's figure, until its records are out. Measurements and
 /// samples that overlap one are void.
-pub struct Change(&'static Session);
+pub struct Change {
+    session: &'static Session,
+    _uncancellable: Uncancellable,
+}
 
 impl Change {
     pub fn begin(session: &'static Session) -> Self {
         session.header().begin_change();
-        Self(session)
+        Self { session, _uncancellable: Uncancellable::begin() }
     }
 }
 
 impl Drop for Change {
     fn drop(&mut self) {
-        self.0.header().end_change();
+        self.session.header().end_change();
     }
 }
 
@@ -48,23 +52,23 @@ pub struct Meter {
 impl Meter {
     /// `context` must be current.
     pub fn start(session: &'static Session, context: &Context) -> Self {
-        Self::start_on(session, context.device, session.header().is_crowded())
+        Self::start_on(session, context.device, session.header().is_crowded(), false)
     }
 
     /// For a device that may have no context yet.
     pub fn start_without_context(session: &'static Session, device: u32) -> Self {
         let first_use = !contexts::is_card_known(device);
         contexts::announce_card(session, device);
-        Self { first_use, ..Self::start_on(session, device, true) }
+        Self::start_on(session, device, true, first_use)
     }
 
-    fn start_on(session: &'static Session, device: u32, remote: bool) -> Self {
+    fn start_on(session: &'static Session, device: u32, remote: bool, first_use: bool) -> Self {
         let change = Change::begin(session);
         let mut meter = Self {
             change,
             device,
             remote,
-            first_use: false,
+            first_use,
             changes: session.header().changes(1),
             before: Gauge::default(),
         };
@@ -74,7 +78,12 @@ impl Meter {
 
     fn read(&self) -> Gauge {
         if self.remote {
-            return ask(self.change.0, self.device, false);
+            let affordable = self.first_use || is_affordable();
+            return if affordable {
+                ask(self.change.session, self.device, false)
+            } else {
+                Gauge::default()
+            };
         }
         // SAFETY: the driver writes two sizes.
         let sizes = beside_capture(|| unsafe {
@@ -90,7 +99,7 @@ impl Meter {
 
     /// The bytes taken since the start or the last lap; unknown if another thread interfered.
     pub fn lap(&mut self) -> Option<i64> {
-        let (after, changes) = (self.read(), self.change.0.header().changes(1));
+        let (after, changes) = (self.read(), self.change.session.header().changes(1));
         let before = std::mem::replace(&mut self.before, after);
         let undisturbed = std::mem::replace(&mut self.changes, changes)
             .is_some_and(|before| changes == Some(before));
@@ -110,7 +119,7 @@ impl Meter {
     /// Books the bytes since the start or the last lap. `kernel` is the agent's id for it.
     pub fn charge(&mut self, context: &Context, row: LedgerRow, kernel: Option<u32>) {
         if let Some(bytes) = self.lap() {
-            charge(self.change.0, context, row, bytes, kernel);
+            charge(self.change.session, context, row, bytes, kernel);
         }
     }
 }
@@ -147,6 +156,19 @@ pub fn sample_all(session: &Session) {
     devices.sort_unstable();
     devices.dedup();
     devices.into_iter().for_each(|device| sample(session, device));
+}
+
+/// A program's warm-up is measured in full, but one that goes on making streams or graphs is not
+/// slowed for it.
+fn is_affordable() -> bool {
+    const AT_FIRST: u64 = 1000;
+    const THEN_EVERY: Nanos = 500_000_000;
+    static BUDGET: PerProcess<Mutex<Option<(Nanos, u64)>>> = PerProcess::new();
+    let mut budget = BUDGET.lock();
+    let (since, spent) = budget.get_or_insert((now(), 0));
+    let affordable = *spent < AT_FIRST + (now() - *since) / THEN_EVERY;
+    *spent += u64::from(affordable);
+    affordable
 }
 
 fn ask(session: &Session, device: u32, settled: bool) -> Gauge {

@@ -1,15 +1,42 @@
 //! State that a forked child must not inherit.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicPtr, AtomicU32};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-static FORKS: AtomicU32 = AtomicU32::new(0);
+use rustix::mm::{Advice, madvise};
+
+/// A page that the kernel zeroes in a child, before any fork handler of the program's can run.
+#[repr(align(4096))]
+struct WipedOnFork(AtomicU32);
+
+static GENERATION: WipedOnFork = WipedOnFork(AtomicU32::new(0));
 
 /// Differs between a process and the one that forked it. For caches in thread-local storage.
 #[inline]
 pub fn generation() -> u32 {
-    FORKS.load(Relaxed)
+    match GENERATION.0.load(Relaxed) {
+        0 => begin_generation(),
+        generation => generation,
+    }
+}
+
+#[cold]
+fn begin_generation() -> u32 {
+    extern "C" fn wipe() {
+        GENERATION.0.store(0, Relaxed);
+    }
+    static BEGUN: AtomicU32 = AtomicU32::new(0);
+    let next = BEGUN.fetch_add(1, Relaxed) + 1;
+    let page = (&raw const GENERATION).cast_mut().cast();
+    // SAFETY: the page holds this static alone. The handler, for kernels without the advice, only
+    // stores to it, and a preloaded library is never unloaded.
+    unsafe {
+        if next == 1 && madvise(page, size_of::<WipedOnFork>(), Advice::LinuxWipeOnFork).is_err() {
+            libc::pthread_atfork(None, None, Some(wipe));
+        }
+    }
+    GENERATION.0.compare_exchange(0, next, Relaxed, Relaxed).map_or_else(|first| first, |_| next)
 }
 
 /// A static that is made on first use, and anew in a forked child: there the parent's copy is stale,
@@ -33,7 +60,6 @@ impl<T: Default + Sync> PerProcess<T> {
 
     #[cold]
     fn make(&self, seen: *mut (u32, T)) -> &T {
-        count_forks();
         let made = Box::into_raw(Box::new((generation(), T::default())));
         if self.0.compare_exchange(seen, made, AcqRel, Acquire).is_err() {
             // SAFETY: another thread won, so nobody else has seen this box.
@@ -47,16 +73,5 @@ impl<T: Default + Send> PerProcess<Mutex<T>> {
     /// A caught panic does not make the state unusable.
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.get().lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-fn count_forks() {
-    extern "C" fn in_child() {
-        FORKS.fetch_add(1, Relaxed);
-    }
-    static COUNTING: AtomicBool = AtomicBool::new(false);
-    if !COUNTING.swap(true, Relaxed) {
-        // SAFETY: the handler only adds to an atomic, and a preloaded library is never unloaded.
-        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
     }
 }

@@ -9,7 +9,7 @@ use std::sync::{Mutex, OnceLock};
 use foldhash::HashSet;
 
 use super::clock;
-use super::guard::{Inside, contained};
+use super::guard::{Inside, Uncancellable, contained};
 use super::ledger;
 use super::per_process::{PerProcess, generation};
 use crate::event::{Nanos, ProcessInfo};
@@ -59,6 +59,7 @@ pub fn attached() -> Option<&'static Session> {
 impl Session {
     #[cold]
     fn attach() -> Option<Self> {
+        let _uncancellable = Uncancellable::begin();
         // This library has its own copy of the standard library, so the program's hook stays.
         std::panic::set_hook(Box::new(|_| {}));
         let name = std::env::var(env::SOCKET).ok()?;

@@ -16,7 +16,7 @@ use crate::event::{
 };
 use crate::wire::device::DeviceMemory;
 use crate::wire::ring::{Batch, Gauge, Header, Reader};
-use crate::wire::{Note, Op, now};
+use crate::wire::{self, Note, Op, now};
 
 const SAMPLE_INTERVAL: Nanos = 250_000_000;
 
@@ -131,7 +131,6 @@ impl Process {
             }
             turn.event(now, Fact::Ended { process });
         } else if now >= self.next_sample && changes.is_some() && !turn.contexts.is_empty() {
-            self.next_sample = now + SAMPLE_INTERVAL;
             for (&device, card) in &mut translators.cards {
                 if let Some(reading) =
                     probe.read(card).filter(|_| probe.header.changes(0) == changes)
@@ -139,6 +138,8 @@ impl Process {
                     card.record(device, reading, changes, now, turn);
                 }
             }
+            // However slow NVML is, sampling must leave the recorder its time for the rings.
+            self.next_sample = now + SAMPLE_INTERVAL.max(100 * (wire::now() - now));
         }
         if batch.records.is_empty() { Activity::Idle } else { Activity::Busy }
     }
@@ -198,6 +199,7 @@ impl Translators {
                     Gauge { device_used, process_used: reading.and_then(|r| r.process_used) },
                 );
             }
+            Note::Teardown => turn.event(time, Fact::Teardown { process }),
             Note::Stack(note) => turn.stacks.note(note, turn.history),
             Note::Framework(note) => self.frameworks.note(time, note, turn),
             Note::Device(note) => self.device.note(time, note, turn),

@@ -115,7 +115,7 @@ impl Recorder {
                 && !self.processes.iter().any(|process| process.ended)
                 && waited > 1;
             if answer || now() >= next_flush {
-                self.symbols.collect(&mut self.history, answer);
+                self.symbols.collect(&mut self.history, false);
                 // After a failed write the rings are still drained, so that the program is not slowed.
                 let written = self.history.sink.writer.flush().map_err(|error| error.to_string());
                 next_flush = now() + flush_interval;

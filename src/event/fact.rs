@@ -66,7 +66,7 @@ pub enum Fact {
     Sampled(DeviceSample),
     Launched(Launches),
     Marked(Mark),
-    /// A context of the process is about to go, with its blocks.
+    /// A context or the interpreter of the process is about to go, with its blocks.
     Teardown {
         process: ProcessId,
     },

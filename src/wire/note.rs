@@ -44,6 +44,8 @@ pub enum Note {
         ticket: u64,
         settled: bool,
     },
+    /// The frees from here on are the process's shutting down.
+    Teardown,
     Stack(StackNote),
     Framework(FrameworkNote),
     Device(DeviceNote),

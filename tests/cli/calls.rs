@@ -135,3 +135,9 @@ fn cupti_that_is_missing_or_taken_is_never_silent() {
     let taken = record.env("CUDA_INJECTION64_PATH", "/opt/other.so").output().unwrap();
     assert!(taken.status.code() == Some(2) && stderr(&taken).contains("another tool holds CUPTI"));
 }
+
+#[test]
+fn a_pool_is_on_its_own_device_whichever_stream_uses_it() {
+    let report = Scratch::new().record("families", &["foreign-pool"]);
+    assert_has(heap(&report, "pool"), json!({ "device": 1, "label": "default", "used": MIB }));
+}

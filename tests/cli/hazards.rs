@@ -153,3 +153,19 @@ fn record_returns_with_its_command_and_a_daemon_is_still_followed() {
     });
     assert_eq!(report["events"], 3);
 }
+
+#[test]
+fn a_thread_can_be_cancelled_and_a_fork_handler_can_call_the_driver() {
+    for (scenario, calls) in [("cancel", 5), ("fork-handler", 3)] {
+        let report = Scratch::new().with_nvml().record("hazards", &[scenario]);
+        assert_has(&report, json!({ "events": calls, "complete": true }));
+    }
+}
+
+#[test]
+fn a_library_keeps_its_own_function_of_a_drivers_name() {
+    let library =
+        build::compile("tests/programs/shim.c", "shim.so", &["-shared", "-fPIC", "-DLIBRARY"]);
+    let program = build::compile("tests/programs/shim.c", "shim", &[]);
+    succeeded(Scratch::new().tool(&["record", "--"]).arg(program).arg(library).output().unwrap());
+}

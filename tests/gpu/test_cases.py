@@ -41,3 +41,8 @@ def test_case(gpu, name):
         assert {field: found[field] for field in answer["fields"]} == answer["fields"], found
         for phrase in answer["says"]:
             assert phrase in f"{found['message']} {found['remedy']}"
+
+
+def test_a_leak_still_shows_at_the_end(gpu):
+    run = gpu.record(*command(gpu, *ANSWERS["reference-cycle"]["command"]))
+    assert run.heap("torch", "end")["used"] > 1 << 30

@@ -80,10 +80,18 @@ static void contexts(void) {
     CHECK(cuDevicePrimaryCtxReset_v2(0));
 }
 
+static void foreign_pool(void) {
+    CUmemoryPool pool;
+    CUdeviceptr address;
+    CHECK(cuDeviceGetDefaultMemPool(&pool, 1));
+    CHECK(cuMemAllocFromPoolAsync(&address, MIB, pool, NULL));
+}
+
 int main(int argc, char **argv) {
     use_device(0);
     if (!strcmp(argv[1], "kinds")) kinds();
     if (!strcmp(argv[1], "pools")) pools();
+    if (!strcmp(argv[1], "foreign-pool")) foreign_pool();
     if (!strcmp(argv[1], "vmm")) vmm();
     if (!strcmp(argv[1], "graphs")) graphs();
     if (!strcmp(argv[1], "contexts")) contexts();

@@ -103,13 +103,35 @@ static void daemonise(void) {
     allocate(6 * MIB);
 }
 
+static void *cancelled(void *unused) {
+    CUdeviceptr address;
+    pthread_cancel(pthread_self());
+    use_device(1);
+    cuMemAlloc_v2(&address, 200 * GIB);
+    once(NULL);
+    pthread_testcancel();
+    exit(1);
+}
+
+static void in_fork_handler(void) { cuMemFree_v2(1); }
+
+static void fork_once(void) {
+    int status;
+    if (fork() == 0) _exit(0);
+    wait(&status);
+    CHECK(status);
+}
+
 int main(int argc, char **argv) {
     const char *scenario = argv[1];
     if (!strcmp(scenario, "small-stack")) return run_thread(first_call, 32 * KIB), 0;
     if (!strcmp(scenario, "file-limit")) setrlimit(RLIMIT_FSIZE, &(struct rlimit){MIB, MIB});
     if (!strcmp(scenario, "exit-handlers")) atexit(in_exit_handler);
+    if (!strcmp(scenario, "fork-handler")) CHECK(pthread_atfork(NULL, NULL, in_fork_handler));
     context = use_device(0);
     once(NULL);
+    if (!strcmp(scenario, "fork-handler")) fork_once();
+    if (!strcmp(scenario, "cancel")) run_thread(cancelled, 0);
     if (!strcmp(scenario, "exit-handlers")) atexit(in_exit_handler), run_thread(with_destructor, 0);
     if (!strcmp(scenario, "fork")) fork_under_load();
     if (!strcmp(scenario, "close-all")) close_range(3, ~0u, 0), usleep(200000), once(NULL), _exit(0);

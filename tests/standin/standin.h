@@ -45,6 +45,7 @@ int cuMemAllocAsync(CUdeviceptr *out, size_t size, CUstream stream);
 int cuMemAllocFromPoolAsync(CUdeviceptr *out, size_t size, CUmemoryPool pool, CUstream stream);
 int cuMemFreeAsync(CUdeviceptr address, CUstream stream);
 int cuMemPoolCreate(CUmemoryPool *out, const Placement *placement);
+int cuDeviceGetDefaultMemPool(CUmemoryPool *out, int device);
 int cuMemPoolDestroy(CUmemoryPool pool);
 int cuMemPoolSetAttribute(CUmemoryPool pool, int attribute, void *value);
 int cuMemPoolTrimTo(CUmemoryPool pool, size_t keep);

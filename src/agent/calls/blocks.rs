@@ -105,6 +105,7 @@ pub fn free(session: &'static Session, api: Api, address: u64, size: usize) -> i
 /// one returns.
 #[inline]
 pub fn announce_free(session: &'static Session, freeing: Record) -> impl After {
+    stacks::notice_shutdown(session);
     let announced = freeing.address != 0 && session.publish(freeing);
     move |result| {
         if announced {

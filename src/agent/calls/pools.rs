@@ -12,8 +12,8 @@ use super::capture::is_capturing;
 use super::graphs;
 use crate::agent::contexts;
 use crate::agent::driver::sys::{
-    self, CUDA_SUCCESS, CUcontext, CUdevice, CUdeviceptr, CUevent, CUmemPoolProps, CUmemoryPool,
-    CUstream,
+    self, CUDA_SUCCESS, CUcontext, CUdevice, CUdeviceptr, CUevent, CUmemLocation, CUmemPoolProps,
+    CUmemoryPool, CUstream,
 };
 use crate::agent::driver::{beside_capture, driver, per_thread, query};
 use crate::agent::hook::After;
@@ -30,9 +30,13 @@ observers! { |session|
     cuMemFreeAsync(address: CUdeviceptr, stream: CUstream) => free(session, address, stream);
     cuMemFreeAsync_ptsz(address: CUdeviceptr, stream: CUstream) => free(session, address, per_thread(stream));
 
-    cuMemPoolCreate(out: *mut CUmemoryPool, properties: *const CUmemPoolProps) => create(session, out, properties);
+    cuMemPoolCreate(out: *mut CUmemoryPool, properties: *const CUmemPoolProps) => found(session, out, properties.as_ref().and_then(|pool| device_at(&pool.location)), false);
     cuMemPoolDestroy(pool: CUmemoryPool) => destroy(session, pool);
     cuMemPoolSetAttribute(pool: CUmemoryPool, _attribute: c_int, _value: *mut c_void) => reconfigure(session, pool);
+    cuDeviceGetDefaultMemPool(out: *mut CUmemoryPool, device: CUdevice) => found(session, out, Some(device as u32), true);
+    cuDeviceGetMemPool(out: *mut CUmemoryPool, device: CUdevice) => found(session, out, Some(device as u32), true);
+    cuMemGetDefaultMemPool(out: *mut CUmemoryPool, location: *const CUmemLocation, _kind: c_int) => found(session, out, location.as_ref().and_then(device_at), true);
+    cuMemGetMemPool(out: *mut CUmemoryPool, location: *const CUmemLocation, _kind: c_int) => found(session, out, location.as_ref().and_then(device_at), true);
     cuDeviceSetMemPool(_device: CUdevice, _pool: CUmemoryPool) => |_| forget_current();
     cuMemSetMemPool(_location: *mut c_void, _kind: c_int, _pool: CUmemoryPool) => |_| forget_current();
     cuMemPoolImportPointer(out: *mut CUdeviceptr, _pool: CUmemoryPool, _shared: *mut c_void) => import(session, out);
@@ -194,18 +198,22 @@ fn may_release(session: &'static Session) -> impl After {
     move |_| sample_all(session)
 }
 
-unsafe fn create(
+/// None for host memory.
+pub fn device_at(location: &CUmemLocation) -> Option<u32> {
+    (location.type_ == sys::CU_MEM_LOCATION_TYPE_DEVICE).then_some(location.id as u32)
+}
+
+/// Notes where a pool lies as the program gets its handle, since it may serve another device's streams.
+unsafe fn found(
     session: &'static Session,
     out: *mut CUmemoryPool,
-    properties: *const CUmemPoolProps,
+    device: Option<u32>,
+    default: bool,
 ) -> impl After {
     move |result| {
         if result == CUDA_SUCCESS {
-            // SAFETY: the driver has just read the one and written the other.
-            let (handle, location) = unsafe { (*out, (*properties).location) };
-            let device =
-                (location.type_ == sys::CU_MEM_LOCATION_TYPE_DEVICE).then_some(location.id as u32);
-            register(session, handle, device, false);
+            // SAFETY: the driver has just written it.
+            register(session, unsafe { *out }, device, default);
         }
     }
 }

@@ -3,10 +3,9 @@
 use std::ffi::c_void;
 
 use super::blocks::{alloc, free};
+use super::pools::device_at;
 use crate::agent::contexts;
-use crate::agent::driver::sys::{
-    CU_MEM_LOCATION_TYPE_DEVICE, CUDA_SUCCESS, CUdeviceptr, CUmemAllocationProp,
-};
+use crate::agent::driver::sys::{CUDA_SUCCESS, CUdeviceptr, CUmemAllocationProp};
 use crate::agent::hook::After;
 use crate::agent::session::{Session, record};
 use crate::event::Api;
@@ -27,10 +26,7 @@ unsafe fn create(
     properties: *const CUmemAllocationProp,
 ) -> impl After {
     // SAFETY: the driver is about to read it too.
-    let location = unsafe { properties.as_ref() }.map(|properties| properties.location);
-    let device = location
-        .filter(|location| location.type_ == CU_MEM_LOCATION_TYPE_DEVICE)
-        .map(|location| location.id as u32);
+    let device = unsafe { properties.as_ref() }.and_then(|memory| device_at(&memory.location));
     alloc(session, Api::MemCreate, size, move |record, succeeded| {
         device.inspect(|&device| contexts::announce_card(session, device));
         (record.owner, record.detail) = (device.unwrap_or(0).into(), device.is_none().into());

@@ -19,6 +19,7 @@ use std::sync::OnceLock;
 
 use intern::Raw;
 pub use memory::peek;
+pub use python::notice_shutdown;
 pub use rules::function_at;
 pub use table::{Table, hash};
 use unwind::Registers;

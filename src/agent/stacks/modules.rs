@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64};
 use libc::{Elf64_Phdr, PT_LOAD, PT_NOTE, dl_phdr_info};
 
 use super::fork_gate::Pass;
+use crate::agent::guard::Uncancellable;
 use crate::agent::guard::contained;
 use crate::agent::lookup;
 use crate::wire::stacks::ModuleFile;
@@ -132,6 +133,7 @@ impl<'a> Module<'a> {
             return name;
         }
         let start = format!("{:08x}-", self.extent().start & !(super::memory::PAGE - 1));
+        let _uncancellable = Uncancellable::begin();
         let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
         let line =
             maps.split(|&byte| byte == b'\n').find(|line| line.starts_with(start.as_bytes()));

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+
+use rustix::thread::{Timespec, nanosleep};
 
 use super::{Header, MAX_NOTE_SLOTS, NOTE_BYTES, SIZE, header, slots};
 use crate::event::Nanos;
@@ -92,7 +93,8 @@ impl Writer {
             {
                 return outcome;
             }
-            std::thread::sleep(Duration::from_micros(50));
+            // Not the C library's, at which a thread can be cancelled.
+            let _ = nanosleep(&Timespec { tv_sec: 0, tv_nsec: 50_000 });
         }
     }
 }

@@ -3,7 +3,7 @@ use std::path::Path;
 use gpuheap_top::event::Language;
 
 use super::recorded::{Recorded, needed, python, pythons};
-use crate::support::source;
+use crate::support::{Scratch, TRACE, assert_has, heap, source, succeeded};
 
 const BLOCKS: usize = 157;
 
@@ -78,4 +78,19 @@ fn an_interpreter_that_is_loaded_late_is_found() {
     let outermost = run.catalog.stack(run.allocs()[1].call.stack).next_back().unwrap();
     assert_eq!((outermost.language, outermost.line), (Language::Python, Some(2)));
     assert_eq!(run.site(run.allocs()[1].call.stack), "<string>:2");
+}
+
+#[test]
+fn what_python_frees_as_it_shuts_down_is_still_live_at_the_end() {
+    let Some(python) = python() else { return };
+    let scratch = Scratch::new();
+    let mut record = scratch.tool(&["record", "-o", TRACE, "--"]);
+    succeeded(
+        record.arg(python).arg(source("tests/programs/stacks/survivor.py")).output().unwrap(),
+    );
+    let report = scratch.report(TRACE, "end");
+    assert_has(
+        heap(&report, "driver"),
+        serde_json::json!({ "allocs": 2, "frees": 2, "used": 4096 }),
+    );
 }

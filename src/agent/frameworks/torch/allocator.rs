@@ -9,6 +9,7 @@ use std::path::Path;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSymbol, ReadCache};
 
+use crate::agent::guard::Uncancellable;
 use crate::agent::stacks::{is_called_from, peek};
 
 const NAMESPACE: &str = "_ZN3c104cuda20CUDACachingAllocator6Native";
@@ -95,6 +96,7 @@ pub struct Allocator {
 impl Allocator {
     pub fn recognise(library: &Path, bias: u64) -> Option<Self> {
         const MAX_VIRTUALS: u64 = 128;
+        let _uncancellable = Uncancellable::begin();
         let file = ReadCache::new(File::open(library).ok()?);
         let elf = ElfFile64::<Endianness, _>::parse(&file).ok()?;
         let symbols: Vec<(&str, Range<u64>)> = (elf.symbols())

@@ -54,6 +54,7 @@ fn usage(&[address, change, _allocated, reserved, device, _]: &Arguments) {
     };
     let (said, size) = (SAID.replace(Said::Nothing), (change as i64).unsigned_abs());
     if (change as i64) < 0 {
+        stacks::notice_shutdown(session);
         let waits = matches!(said, Said::FreeRequested { address: asked } if asked == address);
         let kind = if waits { Kind::PendingFree } else { Kind::Free };
         session.publish(Record { address, detail: reserved, ..on(device, kind) });

@@ -17,6 +17,7 @@ use layout::Layout;
 use super::{MAX_FRAMES, function_at, modules};
 use crate::agent::lookup;
 use crate::agent::session::Session;
+use crate::wire::Note;
 
 static INTERPRETER: OnceLock<Interpreter> = OnceLock::new();
 
@@ -74,6 +75,18 @@ impl Thread {
 #[inline]
 pub fn is_found() -> bool {
     INTERPRETER.get().is_some()
+}
+
+/// Called before a free. What Python frees as it shuts down is teardown, and must not hide a leak.
+#[inline]
+pub fn notice_shutdown(session: &Session) {
+    static NOTICED: AtomicBool = AtomicBool::new(false);
+    // SAFETY: it needs no GIL. `fits` is set only once Python code has run.
+    let over =
+        |python: &Interpreter| unsafe { (python.is_running)() } == 0 && python.fits.get().is_some();
+    if INTERPRETER.get().is_some_and(over) && !NOTICED.swap(true, Relaxed) {
+        session.note(&Note::Teardown);
+    }
 }
 
 /// An interpreter that was loaded late, or outside the global scope, shows up in a native stack.
