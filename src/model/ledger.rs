@@ -18,6 +18,8 @@ struct Account {
     /// Each row's sum, with the stack and kernel of its latest rise.
     rows: BTreeMap<LedgerRow, Charge>,
     sample: Option<DeviceSample>,
+    /// The events before it.
+    sampled_at: u64,
     /// What the process's rows and heaps came to when `sample` was taken.
     explained_at_sample: u64,
     /// The same for every recorded process on the device.
@@ -80,7 +82,7 @@ pub enum LedgerItem {
 
 impl Ledger {
     pub fn explained(&self) -> u64 {
-        self.entries.iter().fold(0, |sum, entry| sum.saturating_add(entry.bytes))
+        sum(&self.entries)
     }
 
     /// The process's figure in nvidia-smi, as far as it is known.
@@ -135,36 +137,57 @@ impl Model {
         if let Some(account) = self.accounts.0.get(&(process, device))
             && let Some(sample) = account.sample
         {
-            let (own, recorded) = (account.explained_at_sample, account.recorded_at_sample);
-            let (figure, explained, others) = match sample.process_used {
-                Some(used) => (used, own, sample.device_used.saturating_sub(used)),
-                None => (sample.device_used, recorded, recorded.saturating_sub(own)),
+            let (figure, explained) = match sample.process_used {
+                Some(used) => (used, account.explained_at_sample),
+                None => (sample.device_used, account.recorded_at_sample),
             };
             ledger.unexplained = Some(figure.wrapping_sub(explained) as i64);
-            ledger.other_processes = Some(others);
             ledger.per_device = sample.process_used.is_none();
+            let strangers =
+                if ledger.per_device { 0 } else { self.unrecorded(catalog, process, device) };
+            let recorded =
+                self.recorded(catalog, process, device).saturating_sub(ledger.explained());
+            ledger.other_processes = Some(recorded.saturating_add(strangers));
         }
         ledger
     }
 
+    fn explained(&self, process: ProcessId, device: u32) -> u64 {
+        sum(&self.entries(process, device))
+    }
+
+    /// What the rows and heaps of all recorded processes come to, on this one's card.
+    fn recorded(&self, catalog: &Catalog, process: ProcessId, device: u32) -> u64 {
+        let each = sharers(catalog, process, device)
+            .map(|(process, device)| self.explained(process, device));
+        each.fold(0, u64::saturating_add)
+    }
+
+    /// What the card held beyond that, at whichever process's sample of it is the latest.
+    fn unrecorded(&self, catalog: &Catalog, process: ProcessId, device: u32) -> u64 {
+        let accounts =
+            sharers(catalog, process, device).filter_map(|key| self.accounts.0.get(&key));
+        let beyond = |account: &Account| {
+            let sample = account.sample?;
+            let own_rest = sample.process_used?.saturating_sub(account.explained_at_sample);
+            Some(
+                sample
+                    .device_used
+                    .saturating_sub(account.recorded_at_sample)
+                    .saturating_sub(own_rest),
+            )
+        };
+        accounts.max_by_key(|account| account.sampled_at).and_then(beyond).unwrap_or(0)
+    }
+
     /// Reconciles at the moment of the sample, since the heaps move on and the sample does not.
     pub(super) fn reconcile(&mut self, sample: DeviceSample, catalog: &Catalog) {
-        let explained = |process, device| {
-            self.entries(process, device)
-                .iter()
-                .fold(0u64, |sum, entry| sum.saturating_add(entry.bytes))
-        };
-        let own = explained(sample.process, sample.device);
-        let card = catalog.device(sample.process, sample.device).and_then(|own| own.uuid.as_ref());
-        let sharers = catalog.devices.iter().filter(|other| {
-            sample.process_used.is_none()
-                && other.process != sample.process
-                && other.uuid.as_ref() == card
-        });
-        let recorded = sharers
-            .fold(own, |sum, other| sum.saturating_add(explained(other.process, other.ordinal)));
-        let account = self.accounts.0.entry((sample.process, sample.device)).or_default();
-        account.sample = Some(sample);
+        let DeviceSample { process, device, .. } = sample;
+        let (own, recorded) =
+            (self.explained(process, device), self.recorded(catalog, process, device));
+        let now = self.moment().events;
+        let account = self.accounts.0.entry((process, device)).or_default();
+        (account.sample, account.sampled_at) = (Some(sample), now);
         (account.explained_at_sample, account.recorded_at_sample) = (own, recorded);
     }
 
@@ -204,4 +227,21 @@ impl Model {
         entries.retain(|entry| entry.bytes > 0);
         entries
     }
+}
+
+fn sum(entries: &[LedgerEntry]) -> u64 {
+    entries.iter().fold(0, |sum, entry| sum.saturating_add(entry.bytes))
+}
+
+/// The process and its device, and every other pair that stands for the same card.
+fn sharers(
+    catalog: &Catalog,
+    process: ProcessId,
+    device: u32,
+) -> impl Iterator<Item = (ProcessId, u32)> {
+    let card = catalog.device(process, device).and_then(|own| own.uuid.as_ref());
+    let others = catalog.devices.iter().filter(move |other| {
+        card.is_some() && other.process != process && other.uuid.as_ref() == card
+    });
+    std::iter::once((process, device)).chain(others.map(|other| (other.process, other.ordinal)))
 }

@@ -56,7 +56,7 @@ pub struct Located {
 
 impl Model {
     /// Raise this with any change to what a model holds: older checkpoints are then passed over.
-    pub const VERSION: u16 = 1;
+    pub const VERSION: u16 = 2;
 
     pub fn moment(&self) -> Moment {
         self.moment

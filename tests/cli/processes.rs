@@ -78,3 +78,13 @@ fn a_trace_holds_allocator_settings_and_no_other_variable() {
         format!("{:?}", gpuheap_top::trace::Trace::open(&scratch.path(TRACE)).unwrap().catalog());
     assert!(catalog.contains("max_split_size_mb:64") && !catalog.contains("hunter2"));
 }
+
+#[test]
+fn ranks_that_share_a_card_are_each_others_other_processes() {
+    let trace = crate::support::source("traces/ranks.ghtrace");
+    let report = Scratch::new().report(trace.to_str().unwrap(), "peak");
+    let figure = |rank: usize, name: &str| report["ledgers"][rank][name].as_u64().unwrap();
+    let card = |rank| figure(rank, "total") + figure(rank, "other_processes");
+    assert_eq!(card(0), card(1));
+    assert!(figure(0, "other_processes") >= figure(1, "total") && figure(1, "total") > 500 * MIB);
+}
