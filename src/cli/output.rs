@@ -2,11 +2,12 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 
+use crate::launch::temporary_beside;
 use crate::trace::Trace;
 
 /// Writes to a file, or without one to standard output.
@@ -34,22 +35,23 @@ pub fn create(
     force: bool,
     content: impl FnOnce(File) -> Result<()>,
 ) -> Result<()> {
+    let path = if path == "-" { Path::new("/dev/stdout") } else { path };
     let name = path.display();
     if inputs.iter().any(|input| same_file::is_same_file(input, path).unwrap_or(false)) {
         bail!("{name} is an input; choose another name with -o");
     }
     // A device or a pipe is written in place, and a link is followed.
+    if path == "/dev/stdout" {
+        return content(io::stdout().as_fd().try_clone_to_owned()?.into());
+    }
     if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
         return content(File::create(path).with_context(|| format!("cannot write {name}"))?);
     }
     if !force && Trace::is_one(path) {
         bail!("{name} is a trace; choose another name with -o, or overwrite it with --force");
     }
-    let path = std::path::absolute(fs::canonicalize(path).as_deref().unwrap_or(path))?;
-    let staged = tempfile::Builder::new()
-        .permissions(PermissionsExt::from_mode(0o666))
-        .tempfile_in(path.parent().unwrap_or(&path))
-        .map_err(|error| anyhow!("cannot write {name}: {}", error.kind()))?;
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    let staged = temporary_beside(&path)?;
     content(staged.reopen()?)?;
     staged.persist(&path).with_context(|| format!("cannot write {name}"))?;
     Ok(())

@@ -3,10 +3,12 @@
 mod agent_file;
 mod run;
 mod signals;
+mod staged;
 mod trace_path;
 
 pub use run::{Capture, Mode, Plan, RECORDER_COMMAND, Run, StackChoice};
 pub use signals::exit_like;
+pub use staged::temporary_beside;
 pub use trace_path::trace_path;
 
 pub const NO_DRIVER: &str = "this machine has no CUDA driver (libcuda.so.1 was not found)";

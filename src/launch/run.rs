@@ -1,7 +1,7 @@
 //! A command under a recorder.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -16,6 +16,7 @@ use rustix::process::{Pid, Signal};
 
 use super::agent_file;
 use super::signals::Relay;
+use super::staged::Staged;
 use crate::collect::process_state;
 use crate::event;
 use crate::wire::env;
@@ -236,56 +237,5 @@ fn answer(control: &OwnedFd, recorder: &Child) -> Result<()> {
             }
             Err(_) => {}
         }
-    }
-}
-
-/// A new file that has not yet taken its name.
-struct Staged {
-    file: tempfile::NamedTempFile,
-    path: PathBuf,
-    overwrite: bool,
-}
-
-impl Staged {
-    fn new(path: &Path, plan: &Plan) -> Result<Self> {
-        if let Ok(existing) = fs::metadata(path) {
-            if !existing.is_file()
-                || plan
-                    .command
-                    .iter()
-                    .any(|word| same_file::is_same_file(word, path).unwrap_or(false))
-            {
-                bail!(
-                    "{} is not a trace to overwrite; choose another name with -o",
-                    path.display()
-                );
-            }
-            if !plan.overwrite {
-                bail!(
-                    "{} exists; choose another name with -o, or overwrite it with --force",
-                    path.display()
-                );
-            }
-        }
-        let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
-        let mut builder = tempfile::Builder::new();
-        builder.suffix(".ghtrace").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-        let file = builder
-            .tempfile_in(folder)
-            .map_err(|error| anyhow!("cannot write {}: {}", path.display(), error.kind()))?;
-        Ok(Self { file, path: path.into(), overwrite: plan.overwrite })
-    }
-
-    /// Where the file now is: under its temporary name, if another has taken its own meanwhile.
-    fn commit(self) -> PathBuf {
-        let moved = if self.overwrite {
-            self.file.persist(&self.path)
-        } else {
-            self.file.persist_noclobber(&self.path)
-        };
-        moved
-            .err()
-            .and_then(|refused| refused.file.keep().ok())
-            .map_or(self.path, |(_, temporary)| temporary)
     }
 }

@@ -170,3 +170,24 @@ fn it_works_from_a_path_with_spaces() {
     );
     assert_eq!(scratch.report("my home/a trace", "end")["events"], 28);
 }
+
+#[test]
+fn output_goes_to_a_dash_and_a_missing_folder_is_named() {
+    let scratch = Scratch::new();
+    scratch.record("plain", &["churn"]);
+    assert_eq!(
+        scratch
+            .stdout(&["export", TRACE, "--format", "csv", "-o", "-"])
+            .matches("cudaMalloc")
+            .count(),
+        14
+    );
+    for args in
+        [&["report", TRACE, "-o", "no/file"][..], &["record", "-o", "no/file", "--", "true"]]
+    {
+        assert_eq!(
+            stderr(&scratch.run(args)),
+            "gpuheap-top: cannot write no/file: there is no such folder\n"
+        );
+    }
+}

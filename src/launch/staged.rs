@@ -1,0 +1,68 @@
+//! Files that are made beside their places, and take their names only when all has gone well.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail};
+use tempfile::NamedTempFile;
+
+use super::Plan;
+
+/// A new file in the folder of `path`, with the permissions that a file made there would get.
+pub fn temporary_beside(path: &Path) -> Result<NamedTempFile> {
+    let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
+    let made =
+        tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder);
+    made.map_err(|error| match error.kind() {
+        ErrorKind::NotFound => anyhow!("cannot write {}: there is no such folder", path.display()),
+        kind => anyhow!("cannot write {}: {kind}", path.display()),
+    })
+}
+
+/// A trace, or the output of its command.
+pub struct Staged {
+    pub file: NamedTempFile,
+    path: PathBuf,
+    overwrite: bool,
+}
+
+impl Staged {
+    pub fn new(path: &Path, plan: &Plan) -> Result<Self> {
+        if let Ok(existing) = fs::metadata(path) {
+            if !existing.is_file()
+                || plan
+                    .command
+                    .iter()
+                    .any(|word| same_file::is_same_file(word, path).unwrap_or(false))
+            {
+                bail!(
+                    "{} is not a trace to overwrite; choose another name with -o",
+                    path.display()
+                );
+            }
+            if !plan.overwrite {
+                bail!(
+                    "{} exists; choose another name with -o, or overwrite it with --force",
+                    path.display()
+                );
+            }
+        }
+        let file = temporary_beside(path)?;
+        Ok(Self { file, path: path.into(), overwrite: plan.overwrite })
+    }
+
+    /// Where the file now is: under its temporary name, if another has taken its own meanwhile.
+    pub fn commit(self) -> PathBuf {
+        let moved = if self.overwrite {
+            self.file.persist(&self.path)
+        } else {
+            self.file.persist_noclobber(&self.path)
+        };
+        moved
+            .err()
+            .and_then(|refused| refused.file.keep().ok())
+            .map_or(self.path, |(_, temporary)| temporary)
+    }
+}
