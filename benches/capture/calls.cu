@@ -1,7 +1,7 @@
-// Prints the median nanoseconds of one CUDA operation. Usage: calls pair THREADS | launch | start
+// With a number of threads, prints the median nanoseconds of a stream-ordered allocation and its free.
+// Without, prints the clock once a first allocation and launch are done.
 #include <algorithm>
 #include <chrono>
-#include <cstring>
 #include <thread>
 #include <vector>
 
@@ -40,18 +40,11 @@ double pairs(int threads) {
     });
 }
 
-int main(int, char **argv) {
-    if (!strcmp(argv[1], "pair")) printf("nanos: %f\n", pairs(atoi(argv[2])));
-    if (!strcmp(argv[1], "launch"))
-        printf("nanos: %f\n", median_nanos(101, 500, [] {
-            for (int i = 0; i < 500; i++) nothing<<<1, 32>>>();
-            CHECK(cudaDeviceSynchronize());
-        }));
-    if (!strcmp(argv[1], "start")) {
-        void *block;
-        CHECK(cudaMalloc(&block, KIB));
-        nothing<<<1, 32>>>();
-        CHECK(cudaDeviceSynchronize());
-        printf("clock: %ld\n", std::chrono::steady_clock::now().time_since_epoch().count());
-    }
+int main(int argc, char **argv) {
+    if (argc > 1) return printf("cudaMallocAsync + free, threads %s: %f\n", argv[1], pairs(atoi(argv[1]))), 0;
+    void *block;
+    CHECK(cudaMalloc(&block, KIB));
+    nothing<<<1, 32>>>();
+    CHECK(cudaDeviceSynchronize());
+    printf("clock: %ld\n", std::chrono::steady_clock::now().time_since_epoch().count());
 }

@@ -34,7 +34,7 @@ def run(command: list[str]) -> Figures:
     pairs = (line.partition(": ") for line in output.splitlines())
     figures = {name: float(value) for name, _, value in pairs if value.replace(".", "", 1).isdigit()}
     if "clock" in figures:
-        figures["nanos"] = figures["clock"] - start
+        figures["start-up"] = figures.pop("clock") - start
     if command[0] == BINARY:
         report = json.loads(subprocess.check_output([BINARY, "report", TRACE, "--format", "json"]))
         if not report["complete"]:
@@ -56,26 +56,24 @@ def show(what: str, base: float, **others: float) -> None:
     print(f"{what}: {base:,.0f} ns untraced; {added}", flush=True)
 
 
-def native(what: str, program: list[str], rounds: int, **tools: list[str]) -> None:
+def native(program: list[str], rounds: int, **tools: list[str]) -> None:
     variants = {name: [*tool, *program] for name, tool in {"default": [*TOOL, "--"], **tools}.items()}
-    nanos = {name: figures["nanos"] for name, figures in compare(rounds, base=program, **variants).items()}
-    show(what, nanos.pop("base"), **nanos)
+    medians = compare(rounds, base=program, **variants)
+    for what, base in medians.pop("base").items():
+        show(what, base, **{name: figures[what] for name, figures in medians.items()})
 
 
 def main() -> None:
-    builds = [["nvcc", "-O2", "-arch=native", f"{HERE}/{name}.cu", "-o", name] for name in ("calls", "kernel_malloc")]
+    builds = [["nvcc", "-O2", "-arch=native", f"{HERE}/{name}.cu", "-o", name] for name in ("calls", "kernels")]
     if any([compiler.wait() for compiler in [subprocess.Popen(build) for build in builds]]):
         sys.exit("the benchmarks did not compile")
     nsys = [NSYS, "profile", "-t", "cuda", "--cuda-memory-usage=true", "--force-overwrite=true", "-o", "peer"]
     no_stacks = [*TOOL, "--stacks", "none", "--"]
     benchmarks = {
-        "pair": lambda: native(
-            "cudaMallocAsync + free", [*PIN, "./calls", "pair", "1"], 3, no_stacks=no_stacks, nsys=nsys
-        ),
-        "threads": lambda: native("the same in 16 threads", ["./calls", "pair", "16"], 3),
-        "launch": lambda: native("a launch", [*PIN, "./calls", "launch"], 3),
-        "kernel": lambda: native("a malloc-bound kernel", [*PIN, "./kernel_malloc"], 2),
-        "start": lambda: native("start-up", ["./calls", "start"], 7),
+        "pair": lambda: native([*PIN, "./calls", "1"], 3, no_stacks=no_stacks, nsys=nsys),
+        "kernels": lambda: native([*PIN, "./kernels"], 3),
+        "start": lambda: native(["./calls"], 7),
+        "threads": lambda: native(["./calls", "16"], 3),
         "tensors": lambda: subprocess.run([sys.executable, HERE / "tensors.py", BINARY], check=True),
     }
     for name in sys.argv[1:] or benchmarks:

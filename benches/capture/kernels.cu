@@ -1,10 +1,10 @@
-// What kernels.py times: prints the median nanoseconds of each kind of launch.
+// Prints the median nanoseconds of each kind of launch.
 #include <algorithm>
 #include <chrono>
 #include <thread>
 #include <vector>
 
-#include "../examples/check.h"
+#include "../../examples/check.h"
 
 __global__ void nothing() {}
 
