@@ -145,16 +145,10 @@ fn announce(session: &Session, context: &Context) -> bool {
     context.announced.load(Relaxed)
 }
 
-static ANNOUNCED: PerProcess<Mutex<Vec<u32>>> = PerProcess::new();
-
-/// Whether the process has used the device before.
-pub fn is_card_known(ordinal: u32) -> bool {
-    ANNOUNCED.lock().contains(&ordinal)
-}
-
 /// Tells the recorder, once, which card an ordinal stands for.
 pub fn announce_card(session: &Session, ordinal: u32) {
-    if is_card_known(ordinal) {
+    static ANNOUNCED: PerProcess<Mutex<Vec<u32>>> = PerProcess::new();
+    if ANNOUNCED.lock().contains(&ordinal) {
         return;
     }
     let (driver, device) = (driver(), ordinal as CUdevice);

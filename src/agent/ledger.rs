@@ -2,6 +2,8 @@
 //! its figures before and after.
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::contexts::{self, Context};
 use super::driver::{beside_capture, driver, query};
@@ -15,6 +17,13 @@ use crate::wire::{Note, now};
 
 /// The recorder answers within a few milliseconds. Beyond this the figure stays unknown.
 const GAUGE_PATIENCE: Nanos = 1_000_000_000;
+
+static HAS_LASTING_MEMORY: AtomicBool = AtomicBool::new(false);
+
+/// The process has had pool, graph or VMM memory, which outlives its contexts.
+pub fn note_lasting_memory() {
+    HAS_LASTING_MEMORY.store(true, Relaxed);
+}
 
 /// Marks a call that may change the driver's figure, until its records are out. Measurements and
 /// samples that overlap one are void.
@@ -43,8 +52,8 @@ pub struct Meter {
     device: u32,
     /// Asks the recorder for the process's own figure, and not the driver for the whole device's.
     remote: bool,
-    /// The process has never used the device, so its whole figure there is new.
-    first_use: bool,
+    /// The process holds nothing on the device, so its whole figure there will be new.
+    starts_empty: bool,
     changes: Option<u64>,
     before: Gauge,
 }
@@ -57,18 +66,19 @@ impl Meter {
 
     /// For a device that may have no context yet.
     pub fn start_without_context(session: &'static Session, device: u32) -> Self {
-        let first_use = !contexts::is_card_known(device);
+        let alone = contexts::alive().iter().all(|context| context.device != device);
+        let starts_empty = alone && !HAS_LASTING_MEMORY.load(Relaxed);
         contexts::announce_card(session, device);
-        Self::start_on(session, device, true, first_use)
+        Self::start_on(session, device, true, starts_empty)
     }
 
-    fn start_on(session: &'static Session, device: u32, remote: bool, first_use: bool) -> Self {
+    fn start_on(session: &'static Session, device: u32, remote: bool, starts_empty: bool) -> Self {
         let change = Change::begin(session);
         let mut meter = Self {
             change,
             device,
             remote,
-            first_use,
+            starts_empty,
             changes: session.header().changes(1),
             before: Gauge::default(),
         };
@@ -78,7 +88,7 @@ impl Meter {
 
     fn read(&self) -> Gauge {
         if self.remote {
-            let affordable = self.first_use || is_affordable();
+            let affordable = self.starts_empty || is_affordable();
             return if affordable {
                 ask(self.change.session, self.device, false)
             } else {
@@ -103,14 +113,14 @@ impl Meter {
         let before = std::mem::replace(&mut self.before, after);
         let undisturbed = std::mem::replace(&mut self.changes, changes)
             .is_some_and(|before| changes == Some(before));
-        let device_before = before.device_used?;
+
         match (before.process_used, after.process_used) {
-            (None, Some(after)) if self.first_use => Some(after as i64),
+            (_, Some(after)) if self.starts_empty => Some(after as i64),
             _ if !undisturbed => None,
             (Some(before), Some(after)) => Some(after.wrapping_sub(before) as i64),
             // Pool and VMM memory may have outlived its last context, unlisted.
             (_, process) => {
-                let growth = after.device_used?.wrapping_sub(device_before) as i64;
+                let growth = after.device_used?.wrapping_sub(before.device_used?) as i64;
                 Some(process.map_or(growth, |all| growth.min(all as i64)))
             }
         }

@@ -139,7 +139,8 @@ impl Process {
                 }
             }
             // However slow NVML is, sampling must leave the recorder its time for the rings.
-            self.next_sample = now + SAMPLE_INTERVAL.max(100 * (wire::now() - now));
+            self.next_sample =
+                now + (100 * (wire::now() - now)).clamp(SAMPLE_INTERVAL, 40 * SAMPLE_INTERVAL);
         }
         if batch.records.is_empty() { Activity::Idle } else { Activity::Busy }
     }

@@ -43,6 +43,15 @@ impl Accounts {
         self.0.retain(|(owner, _), _| *owner != process);
     }
 
+    /// Takes over a later sample, which was reconciled at its own moment and so holds for any.
+    pub fn adopt_sample(&mut self, from: &Self, process: ProcessId, device: u32) {
+        if let (Some(own), Some(later)) =
+            (self.0.get_mut(&(process, device)), from.0.get(&(process, device)))
+        {
+            *own = Account { rows: std::mem::take(&mut own.rows), ..later.clone() };
+        }
+    }
+
     pub fn merge(&mut self, other: Self) {
         self.0.extend(other.0);
     }

@@ -141,7 +141,12 @@ impl Model {
     fn learn(&mut self, fact: &Fact, catalog: &Catalog) {
         match *fact {
             Fact::Charged(charge) => self.accounts.charge(charge),
-            Fact::Sampled(sample) => self.reconcile(sample, catalog),
+            Fact::Sampled(sample) => {
+                self.reconcile(sample, catalog);
+                if let Some(last) = self.last_words.get_mut(&sample.process) {
+                    last.accounts.adopt_sample(&self.accounts, sample.process, sample.device);
+                }
+            }
             Fact::Teardown { process } => self.keep_last_words(process),
             Fact::Ended { process } => {
                 self.keep_last_words(process);

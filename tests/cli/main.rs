@@ -11,6 +11,7 @@ mod hazards;
 mod import;
 mod processes;
 mod record;
+mod recordings;
 mod report;
 mod soak;
 mod stacks;

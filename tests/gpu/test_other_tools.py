@@ -2,6 +2,7 @@
 
 import glob
 import shutil
+import sys
 
 import pytest
 
@@ -26,3 +27,19 @@ def test_nsight_systems(gpu):
     # Its helper process outlives it a little, and so does the recorder, which holds this lock.
     assert gpu.run("flock", "--shared", run.trace, "true").returncode == 0
     assert (run.report()["events"], run.report()["warnings"]) == (28, [])
+
+
+PROFILED = """
+import torch
+with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]):
+    torch.ones(1 << 24, device="cuda")
+kept = [torch.ones(1 << 25, device="cuda") for _ in range(5)]
+print("segments:", torch.cuda.memory_stats()["segment.all.allocated"])
+"""
+
+
+def test_the_cupti_route_is_never_silently_short_beside_torch_profiler(gpu):
+    run = gpu.record(sys.executable, "-c", PROFILED, options=["--capture", "cupti"])
+    report, missing = run.report(), run.says()["segments"] - run.heap("driver")["allocs"]
+    assert 0 <= missing <= report["lost_events"]
+    assert report["complete"] or any("CUPTI" in warning for warning in report["warnings"])

@@ -13,8 +13,8 @@ use crate::agent::{contexts, frameworks, stacks};
 use crate::event::{Api, Nanos};
 use crate::wire::{Op, Record};
 
-/// A stream-ordered call that takes longer has gone to the kernel, for more memory or to wait.
-pub const SLOW: Nanos = 3_000;
+/// A stream-ordered free that takes longer has waited for more than other threads' turns.
+const SLOW: Nanos = 200_000;
 
 /// An allocation between its start and its record.
 pub struct Allocation {

@@ -13,7 +13,7 @@ use crate::agent::driver::sys::{
 };
 use crate::agent::driver::{beside_capture, driver, per_thread, query};
 use crate::agent::hook::After;
-use crate::agent::ledger::Change;
+use crate::agent::ledger::{self, Change};
 use crate::agent::per_process::PerProcess;
 use crate::agent::session::{Session, record};
 use crate::agent::{contexts, device, stacks};
@@ -225,6 +225,7 @@ fn sample(session: &Session, device: u32) {
     if let Some(size) = size
         && GRAPHS.lock().reserved.insert(device, size).unwrap_or(0) != size
     {
+        ledger::note_lasting_memory();
         contexts::announce_card(session, device);
         session.publish(Record { owner: device.into(), size, ..record(Op::GraphSize) });
     }

@@ -3,14 +3,14 @@
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::blocks::{Allocation, SLOW, announce_free, explain_refusal};
+use super::blocks::{Allocation, announce_free, explain_refusal};
 use super::capture::is_capturing;
 use super::graphs;
-use crate::agent::contexts;
 use crate::agent::driver::sys::{
     self, CUDA_SUCCESS, CUcontext, CUdevice, CUdeviceptr, CUevent, CUmemLocation, CUmemPoolProps,
     CUmemoryPool, CUstream,
@@ -19,7 +19,8 @@ use crate::agent::driver::{beside_capture, driver, per_thread, query};
 use crate::agent::hook::After;
 use crate::agent::per_process::{PerProcess, generation};
 use crate::agent::session::{Session, record};
-use crate::event::Api;
+use crate::agent::{contexts, ledger};
+use crate::event::{Api, Nanos};
 use crate::wire::{Note, Op, Record};
 
 observers! { |session|
@@ -60,6 +61,10 @@ struct Pool {
 static POOLS: PerProcess<Mutex<Vec<Pool>>> = PerProcess::new();
 /// Changes whenever a thread's idea of the pools may be out of date; zero until there is a pool.
 static EPOCH: AtomicU32 = AtomicU32::new(0);
+static RESIZES: AtomicU32 = AtomicU32::new(0);
+
+/// A call that is quicker has not gone to the kernel for more memory.
+const GROWTH: Nanos = 3_000;
 
 #[inline]
 unsafe fn alloc(
@@ -90,8 +95,11 @@ unsafe fn alloc(
             result == CUDA_SUCCESS || POOLS.lock().iter().any(|known| known.handle == pool.addr())
         });
         record.owner = resolve(session, device, pool) as u64;
-        if record.duration >= SLOW {
-            sample_all(session);
+        if record.duration >= GROWTH {
+            sample_unless_backed(
+                session,
+                record.address..record.address.saturating_add(record.size),
+            );
         }
         if result == sys::CUDA_ERROR_OUT_OF_MEMORY {
             explain_refusal(session);
@@ -184,6 +192,8 @@ impl Pool {
             && session.publish(Record { owner: self.handle as u64, size, ..record(Op::PoolSize) })
         {
             self.reserved = size;
+            RESIZES.fetch_add(1, Relaxed);
+            ledger::note_lasting_memory();
         }
     }
 }
@@ -191,6 +201,23 @@ impl Pool {
 pub fn sample_all(session: &Session) {
     if EPOCH.load(Relaxed) != 0 {
         POOLS.lock().iter_mut().for_each(|pool| pool.sample(session));
+    }
+}
+
+/// A call is slow too when threads queue for the driver. A block on pages that this thread has been
+/// given before, with no change in size since, has not grown its pool.
+fn sample_unless_backed(session: &Session, block: Range<u64>) {
+    const PAGE: u64 = 2 << 20;
+    thread_local! {
+        static BACKED: Cell<(u32, u64, u64)> = const { Cell::new((0, 0, 0)) };
+    }
+    let (first, last) = (block.start / PAGE, block.end.saturating_sub(1) / PAGE);
+    let (resizes, known_first, known_last) = BACKED.get();
+    if resizes != RESIZES.load(Relaxed) || first == 0 || first < known_first || last > known_last {
+        sample_all(session);
+        if first != 0 {
+            BACKED.set((RESIZES.load(Relaxed), first, last));
+        }
     }
 }
 

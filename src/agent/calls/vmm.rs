@@ -4,10 +4,10 @@ use std::ffi::c_void;
 
 use super::blocks::{alloc, free};
 use super::pools::device_at;
-use crate::agent::contexts;
 use crate::agent::driver::sys::{CUDA_SUCCESS, CUdeviceptr, CUmemAllocationProp};
 use crate::agent::hook::After;
 use crate::agent::session::{Session, record};
+use crate::agent::{contexts, ledger};
 use crate::event::Api;
 use crate::wire::{Op, Record};
 
@@ -27,6 +27,7 @@ unsafe fn create(
 ) -> impl After {
     // SAFETY: the driver is about to read it too.
     let device = unsafe { properties.as_ref() }.and_then(|memory| device_at(&memory.location));
+    ledger::note_lasting_memory();
     alloc(session, Api::MemCreate, size, move |record, succeeded| {
         device.inspect(|&device| contexts::announce_card(session, device));
         (record.owner, record.detail) = (device.unwrap_or(0).into(), device.is_none().into());

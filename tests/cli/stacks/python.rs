@@ -83,7 +83,7 @@ fn an_interpreter_that_is_loaded_late_is_found() {
 #[test]
 fn what_python_frees_as_it_shuts_down_is_still_live_at_the_end() {
     let Some(python) = python() else { return };
-    let scratch = Scratch::new();
+    let scratch = Scratch::new().with_nvml();
     let mut record = scratch.tool(&["record", "-o", TRACE, "--"]);
     succeeded(
         record.arg(python).arg(source("tests/programs/stacks/survivor.py")).output().unwrap(),
@@ -93,4 +93,5 @@ fn what_python_frees_as_it_shuts_down_is_still_live_at_the_end() {
         heap(&report, "driver"),
         serde_json::json!({ "allocs": 2, "frees": 2, "used": 4096 }),
     );
+    assert_eq!(report["ledgers"][0]["unexplained"], 0);
 }
