@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::driver::sys::{CUDA_SUCCESS, CUresult};
 use super::guard::{Inside, contained};
 use super::hook::Hook;
-use super::{hooks, session};
+use super::{hooks, rebind, session};
 
 type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
@@ -29,31 +29,33 @@ struct Decision {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void {
     std::arch::naked_asm!(
-        "push rdi",
-        "push rsi",
-        "push rax", // aligns the stack
-        "call {decide}",
-        "pop rcx",
-        "pop rsi",
-        "pop rdi",
-        "test rdx, rdx",
-        "jnz 2f",
-        "jmp rax",
-        "2:",
-        "ret",
-        decide = sym decide,
-    )
+           "mov rdx, [rsp]",
+    "push rdi",
+           "push rsi",
+           "push rax", // aligns the stack
+           "call {decide}",
+           "pop rcx",
+           "pop rsi",
+           "pop rdi",
+           "test rdx, rdx",
+           "jnz 2f",
+           "jmp rax",
+           "2:",
+           "ret",
+           decide = sym decide,
+       )
 }
 
 /// For other names it neither allocates nor locks: allocators and sanitizers call `dlsym` as they start.
-unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char) -> Decision {
+unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: u64) -> Decision {
     let real = real_dlsym();
     // SAFETY: `dlsym` requires a string.
     let symbol = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) });
     let ours = |symbol: &&CStr| {
         symbol.to_bytes().starts_with(b"cu") && handle != libc::RTLD_NEXT && !Inside::is_entered()
     };
-    let hook = symbol.filter(ours).and_then(|symbol| hooks().find(|hook| hook.symbol == symbol));
+    let symbol = symbol.filter(ours).inspect(|_| _ = contained(|| rebind::variables_of(caller)));
+    let hook = symbol.and_then(|symbol| hooks().find(|hook| hook.symbol == symbol));
     let address = match hook {
         // The exported symbol must not make a program believe that there is a driver.
         Some(hook) if handle == libc::RTLD_DEFAULT && hook.next().is_null() => next(hook.symbol),

@@ -17,6 +17,7 @@ mod guard;
 mod ledger;
 mod lookup;
 mod per_process;
+mod rebind;
 mod session;
 mod stacks;
 

@@ -163,9 +163,13 @@ fn a_thread_can_be_cancelled_and_a_fork_handler_can_call_the_driver() {
 }
 
 #[test]
-fn a_library_keeps_its_own_function_of_a_drivers_name() {
-    let library =
-        build::compile("tests/programs/shim.c", "shim.so", &["-shared", "-fPIC", "-DLIBRARY"]);
+fn a_library_keeps_its_own_function_or_variable_of_a_drivers_name() {
     let program = build::compile("tests/programs/shim.c", "shim", &[]);
-    succeeded(Scratch::new().tool(&["record", "--"]).arg(program).arg(library).output().unwrap());
+    for kind in ["-DFUNCTION", "-DVARIABLE"] {
+        let library =
+            build::compile("tests/programs/shim.c", "shim.so", &["-shared", "-fPIC", kind]);
+        let output =
+            Scratch::new().tool(&["record", "--"]).arg(&program).arg(library).output().unwrap();
+        assert!(stderr(&succeeded(output)).contains("recorded 0 calls"), "{kind}");
+    }
 }
