@@ -31,7 +31,7 @@ fn stack(history: &mut Registrar<impl Sink>, frames: &[Frame]) -> StackId {
 }
 
 fn python(function: &str, line: u32) -> Frame {
-    let (function, file, line) = (function.into(), Some("/work/train.py".into()), Some(line));
+    let (function, file, line) = (function.into(), Some("/srv/train.py".into()), Some(line));
     Frame { language: Language::Python, function, file, line, library: None }
 }
 
