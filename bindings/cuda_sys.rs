@@ -40,12 +40,6 @@ pub struct CUkern_st {
 pub type CUkernel = *mut CUkern_st;
 #[repr(C)]
 #[derive(Debug)]
-pub struct CUarray_st {
-    _unused: [u8; 0],
-}
-pub type CUarray = *mut CUarray_st;
-#[repr(C)]
-#[derive(Debug)]
 pub struct CUmipmappedArray_st {
     _unused: [u8; 0],
 }
@@ -498,15 +492,6 @@ pub const CU_GRAPH_NODE_TYPE_BATCH_MEM_OP: CUgraphNodeType_enum = 12;
 pub const CU_GRAPH_NODE_TYPE_CONDITIONAL: CUgraphNodeType_enum = 13;
 pub type CUgraphNodeType_enum = ::core::ffi::c_uint;
 pub use self::CUgraphNodeType_enum as CUgraphNodeType;
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct CUgraphEdgeData_st {
-    pub from_port: ::core::ffi::c_uchar,
-    pub to_port: ::core::ffi::c_uchar,
-    pub type_: ::core::ffi::c_uchar,
-    pub reserved: [::core::ffi::c_uchar; 5usize],
-}
-pub type CUgraphEdgeData = CUgraphEdgeData_st;
 pub const CUDA_GRAPH_INSTANTIATE_SUCCESS: CUgraphInstantiateResult_enum = 0;
 pub const CUDA_GRAPH_INSTANTIATE_ERROR: CUgraphInstantiateResult_enum = 1;
 pub const CUDA_GRAPH_INSTANTIATE_INVALID_STRUCTURE: CUgraphInstantiateResult_enum = 2;
@@ -1077,13 +1062,6 @@ pub struct Driver {
         ) -> CUresult,
         ::libloading::Error,
     >,
-    pub cuArray3DGetDescriptor_v2: Result<
-        unsafe extern "C" fn(
-            pArrayDescriptor: *mut CUDA_ARRAY3D_DESCRIPTOR,
-            hArray: CUarray,
-        ) -> CUresult,
-        ::libloading::Error,
-    >,
     pub cuMemPoolGetAttribute: Result<
         unsafe extern "C" fn(
             pool: CUmemoryPool,
@@ -1197,16 +1175,6 @@ pub struct Driver {
         ) -> CUresult,
         ::libloading::Error,
     >,
-    pub cuGraphGetEdges_v2: Result<
-        unsafe extern "C" fn(
-            hGraph: CUgraph,
-            from: *mut CUgraphNode,
-            to: *mut CUgraphNode,
-            edgeData: *mut CUgraphEdgeData,
-            numEdges: *mut usize,
-        ) -> CUresult,
-        ::libloading::Error,
-    >,
     pub cuOccupancyMaxActiveBlocksPerMultiprocessor: Result<
         unsafe extern "C" fn(
             numBlocks: *mut ::core::ffi::c_int,
@@ -1277,8 +1245,6 @@ impl Driver {
             unsafe { __library.get(b"cuMemcpyHtoDAsync_v2\0") }.map(|sym| *sym);
         let cuMemcpyDtoHAsync_v2 =
             unsafe { __library.get(b"cuMemcpyDtoHAsync_v2\0") }.map(|sym| *sym);
-        let cuArray3DGetDescriptor_v2 =
-            unsafe { __library.get(b"cuArray3DGetDescriptor_v2\0") }.map(|sym| *sym);
         let cuMemPoolGetAttribute =
             unsafe { __library.get(b"cuMemPoolGetAttribute\0") }.map(|sym| *sym);
         let cuPointerGetAttribute =
@@ -1310,7 +1276,6 @@ impl Driver {
             unsafe { __library.get(b"cuDeviceGetGraphMemAttribute\0") }.map(|sym| *sym);
         let cuGraphNodeGetType = unsafe { __library.get(b"cuGraphNodeGetType\0") }.map(|sym| *sym);
         let cuGraphGetNodes = unsafe { __library.get(b"cuGraphGetNodes\0") }.map(|sym| *sym);
-        let cuGraphGetEdges_v2 = unsafe { __library.get(b"cuGraphGetEdges_v2\0") }.map(|sym| *sym);
         let cuOccupancyMaxActiveBlocksPerMultiprocessor =
             unsafe { __library.get(b"cuOccupancyMaxActiveBlocksPerMultiprocessor\0") }
                 .map(|sym| *sym);
@@ -1349,7 +1314,6 @@ impl Driver {
             cuMemHostUnregister,
             cuMemcpyHtoDAsync_v2,
             cuMemcpyDtoHAsync_v2,
-            cuArray3DGetDescriptor_v2,
             cuMemPoolGetAttribute,
             cuPointerGetAttribute,
             cuStreamCreate,
@@ -1370,7 +1334,6 @@ impl Driver {
             cuDeviceGetGraphMemAttribute,
             cuGraphNodeGetType,
             cuGraphGetNodes,
-            cuGraphGetEdges_v2,
             cuOccupancyMaxActiveBlocksPerMultiprocessor,
         })
     }
@@ -1658,18 +1621,6 @@ impl Driver {
             )
         }
     }
-    pub unsafe fn cuArray3DGetDescriptor_v2(
-        &self,
-        pArrayDescriptor: *mut CUDA_ARRAY3D_DESCRIPTOR,
-        hArray: CUarray,
-    ) -> CUresult {
-        unsafe {
-            (self.cuArray3DGetDescriptor_v2.as_ref().expect("Expected function, got error."))(
-                pArrayDescriptor,
-                hArray,
-            )
-        }
-    }
     pub unsafe fn cuMemPoolGetAttribute(
         &self,
         pool: CUmemoryPool,
@@ -1861,20 +1812,6 @@ impl Driver {
         unsafe {
             (self.cuGraphGetNodes.as_ref().expect("Expected function, got error."))(
                 hGraph, nodes, numNodes,
-            )
-        }
-    }
-    pub unsafe fn cuGraphGetEdges_v2(
-        &self,
-        hGraph: CUgraph,
-        from: *mut CUgraphNode,
-        to: *mut CUgraphNode,
-        edgeData: *mut CUgraphEdgeData,
-        numEdges: *mut usize,
-    ) -> CUresult {
-        unsafe {
-            (self.cuGraphGetEdges_v2.as_ref().expect("Expected function, got error."))(
-                hGraph, from, to, edgeData, numEdges,
             )
         }
     }

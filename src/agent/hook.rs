@@ -206,7 +206,6 @@ macro_rules! observers {
 
 /// Defines `HOOKS`, for calls whose arguments may be replaced. Each expression makes the real call
 /// itself, through the closure `$real`, and gives the result. These are hooked on either route.
-#[allow(unused_macros)]
 macro_rules! interceptors {
     (|$session:ident, $real:ident| $($symbol:ident($($arg:ident: $type:ty),*) => $handler:expr;)*) => {
         pub static HOOKS: &[&$crate::agent::hook::Hook] = &[$(&$symbol::HOOK),*];
