@@ -1,5 +1,7 @@
 //! The infrequent events.
 
+use std::os::unix::process::ExitStatusExt;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Alloc, Call, HeapId, KernelId, Launches, ProcessId, StackId};
@@ -218,6 +220,12 @@ pub enum MarkKind {
 pub enum ExitStatus {
     Code(i32),
     Signal(i32),
+}
+
+impl From<std::process::ExitStatus> for ExitStatus {
+    fn from(status: std::process::ExitStatus) -> Self {
+        status.signal().map_or(Self::Code(status.code().unwrap_or(0)), Self::Signal)
+    }
 }
 
 impl Fact {
