@@ -6,15 +6,9 @@ use object::elf;
 use super::{Error, Result, read, read_all};
 
 pub const MAGIC: [u8; 4] = elf::ELFMAG;
-pub const RELOCATABLE: u16 = 1;
-pub const OBJECT: u8 = 1;
-pub const FUNCTION: u8 = 2;
-
-const SYMTAB: u32 = 2;
-const RELA: u32 = 4;
-const NOBITS: u32 = 8;
-const REL: u32 = 9;
-const ALLOCATED: u64 = 2;
+pub const RELOCATABLE: u16 = elf::ET_REL.0;
+pub const OBJECT: u8 = elf::STT_OBJECT.0;
+pub const FUNCTION: u8 = elf::STT_FUNC.0;
 /// In `st_other`.
 const KERNEL: u8 = 0x10;
 
@@ -131,7 +125,8 @@ impl<'a> Cubin<'a> {
         let section = |header: &SectionHeader| {
             let name = string(names, header.name)?;
             // Before linking, these have types of their own in place of NOBITS.
-            let empty = header.kind == NOBITS || name == b".nv.global" || is_shared(name);
+            let empty =
+                header.kind == elf::SHT_NOBITS.0 || name == b".nv.global" || is_shared(name);
             let data = if empty { &[] } else { data(header)? };
             Some(Section { name, header: *header, data })
         };
@@ -140,7 +135,8 @@ impl<'a> Cubin<'a> {
         let total = sections.iter().map(|section| section.data.len()).sum::<usize>();
         (total <= 2 * bytes.len()).then_some(())?;
 
-        let symbol_table = sections.iter().position(|section| section.header.kind == SYMTAB)?;
+        let symbol_table =
+            sections.iter().position(|section| section.header.kind == elf::SHT_SYMTAB.0)?;
         let names = sections.get(sections[symbol_table].header.link as usize)?.data;
         let mut budget = 16 * bytes.len();
         let symbols: Vec<_> = read_all::<SymbolEntry>(sections[symbol_table].data)
@@ -153,9 +149,9 @@ impl<'a> Cubin<'a> {
 
         let mut relocations = vec![Vec::new(); sections.len()];
         for Section { header, data, .. } in &sections {
-            let size = match header.kind {
-                REL => 16,
-                RELA => 24,
+            let size = match elf::SectionType(header.kind) {
+                elf::SHT_REL => 16,
+                elf::SHT_RELA => 24,
                 _ => continue,
             };
             for (number, entry) in data.chunks_exact(size).enumerate() {
@@ -189,7 +185,8 @@ impl<'a> Cubin<'a> {
 
     /// What its code and variables take on a device.
     pub fn loaded_size(&self) -> u64 {
-        let loaded = self.sections.iter().filter(|section| section.header.flags & ALLOCATED != 0);
+        let loaded =
+            self.sections.iter().filter(|section| section.header.flags & elf::SHF_ALLOC.0 != 0);
         loaded.fold(0, |sum, section| sum.saturating_add(section.header.size))
     }
 

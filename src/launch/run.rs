@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
@@ -18,7 +18,6 @@ use super::agent_file;
 use super::signals::Relay;
 use super::staged::Staged;
 use crate::collect::process_state;
-use crate::event;
 use crate::wire::env;
 use crate::wire::socket::{self, Message, Written};
 
@@ -140,11 +139,7 @@ impl Run {
 
     fn exited(&mut self, status: ExitStatus) {
         if self.status.replace(status).is_none() {
-            let told = status.signal().map_or(
-                event::ExitStatus::Code(status.code().unwrap_or(0)),
-                event::ExitStatus::Signal,
-            );
-            let _ = socket::send(&self.control, &Message::Exited(told), None);
+            let _ = socket::send(&self.control, &Message::Exited(status.into()), None);
         }
     }
 
