@@ -2,14 +2,15 @@
 
 use std::cell::Cell;
 use std::ffi::CStr;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Duration;
 
 use super::driver::sys::{CUcontext, CUdevice, CUstream, CUuuid};
 use super::driver::{driver, query};
 use super::per_process::{PerProcess, generation};
-use super::session::Session;
+use super::session::{Session, thread_id};
 use crate::wire::{Card, Note};
 
 /// One life of a context: after a reset the same handle is another one.
@@ -134,6 +135,36 @@ pub fn end(session: &Session, context: &'static Context) {
     context.alive.store(false, Relaxed);
     ALIVE.lock().retain(|other| other.id != context.id);
     session.note(&Note::ContextEnded { id: context.id });
+}
+
+/// A thread's turn to begin or end a device's contexts. A new context may have the handle of one that
+/// has just ended, so the two calls could not be put in order afterwards.
+pub struct Turn(Option<(CUdevice, u32)>);
+
+/// The devices that are taken, each with its thread.
+static TURNS: PerProcess<Mutex<Vec<(CUdevice, u32)>>> = PerProcess::new();
+static TURN_OVER: PerProcess<Condvar> = PerProcess::new();
+
+impl Turn {
+    pub fn take(device: CUdevice) -> Self {
+        /// The other thread's call may need a lock that this one holds, such as the loader's.
+        const PATIENCE: Duration = Duration::from_secs(10);
+        let (turn, turns) = ((device, thread_id()), TURNS.lock());
+        if turns.contains(&turn) {
+            return Self(None);
+        }
+        let is_taken = |turns: &mut Vec<(CUdevice, u32)>| turns.iter().any(|it| it.0 == device);
+        let waited = TURN_OVER.get().wait_timeout_while(turns, PATIENCE, is_taken);
+        waited.unwrap_or_else(PoisonError::into_inner).0.push(turn);
+        Self(Some(turn))
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        TURNS.lock().retain(|&turn| Some(turn) != self.0);
+        TURN_OVER.get().notify_all();
+    }
 }
 
 fn announce(session: &Session, context: &Context) -> bool {

@@ -154,8 +154,14 @@ macro_rules! entry_points {
                 $from_params,
             );
 
+            /// No larger than a pointer, or the loader complains as it copies a variable of this name.
+            #[unsafe(naked)]
             #[unsafe(no_mangle)]
-            unsafe extern "C" fn $symbol($($arg: $type),*) -> CUresult {
+            unsafe extern "C" fn $symbol() {
+                std::arch::naked_asm!("jmp {}", sym linked)
+            }
+
+            unsafe extern "C" fn linked($($arg: $type),*) -> CUresult {
                 run(HOOK.hidden(), $($arg),*)
             }
 

@@ -8,53 +8,37 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::guard::contained;
-use super::lookup;
-use super::stacks::modules;
+use super::symbols;
 
 /// The integer arguments that come in registers. The function must take no floating-point ones.
 pub type Arguments = [u64; 6];
 
 pub struct Original {
-    library: &'static CStr,
     symbol: &'static CStr,
     address: AtomicPtr<c_void>,
 }
 
 impl Original {
-    pub const fn new(library: &'static CStr, symbol: &'static str) -> Self {
+    pub const fn new(symbol: &'static str) -> Self {
         let Ok(symbol) = CStr::from_bytes_with_nul(symbol.as_bytes()) else {
             panic!("a symbol ends in NUL")
         };
-        Self { library, symbol, address: AtomicPtr::new(std::ptr::null_mut()) }
+        Self { symbol, address: AtomicPtr::new(std::ptr::null_mut()) }
     }
 
     #[inline]
     pub fn address(&self) -> *mut c_void {
         if self.address.load(Relaxed).is_null() {
-            self.address.store(contained(|| self.find()).unwrap_or_default(), Relaxed);
+            self.address
+                .store(contained(|| symbols::hidden(self.symbol)).unwrap_or_default(), Relaxed);
         }
         self.address.load(Relaxed)
-    }
-
-    /// Python loads libraries outside the global scope, and packaging tools may rename them.
-    #[cold]
-    fn find(&self) -> *mut c_void {
-        let next = lookup::next(self.symbol);
-        if !next.is_null() {
-            return next;
-        }
-        let others = std::iter::once_with(modules::library_names).flatten();
-        let libraries = std::iter::once(self.library.to_owned()).chain(others);
-        let mut found = libraries.map(|library| lookup::in_library(&library, self.symbol));
-        let other =
-            |address: &*mut c_void| !address.is_null() && !modules::is_agent(*address as u64);
-        found.find(other).unwrap_or_default()
     }
 }
 
 /// Exports `$symbol`, which calls `$observer` with the [`Arguments`] and goes on to the original.
 macro_rules! interpose {
-    ($library:literal, $symbol:literal, $observer:expr) => {
+    ($symbol:literal, $observer:expr) => {
         const _: () = {
             use $crate::agent::interpose::{Arguments, Original};
 
@@ -92,7 +76,7 @@ macro_rules! interpose {
             }
 
             extern "C" fn observe(arguments: &Arguments) -> *mut std::ffi::c_void {
-                static ORIGINAL: Original = Original::new($library, concat!($symbol, "\0"));
+                static ORIGINAL: Original = Original::new(concat!($symbol, "\0"));
                 $crate::agent::guard::contained(|| $observer(arguments));
                 ORIGINAL.address()
             }

@@ -9,8 +9,11 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::driver::sys::{CUDA_SUCCESS, CUresult};
+use super::dynamic::LocalScope;
 use super::guard::{Inside, contained};
 use super::hook::Hook;
+use super::stacks::modules;
+pub use super::symbols::in_library;
 use super::{hooks, rebind, session};
 
 type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
@@ -29,46 +32,79 @@ struct Decision {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void {
     std::arch::naked_asm!(
-           "mov rdx, [rsp]",
-    "push rdi",
-           "push rsi",
-           "push rax", // aligns the stack
-           "call {decide}",
-           "pop rcx",
-           "pop rsi",
-           "pop rdi",
-           "test rdx, rdx",
-           "jnz 2f",
-           "jmp rax",
-           "2:",
-           "ret",
-           decide = sym decide,
-       )
+        "mov rdx, [rsp]",
+        "push rdi",
+        "push rsi",
+        "push rax", // aligns the stack
+        "call {decide}",
+        "pop rcx",
+        "pop rsi",
+        "pop rdi",
+        "test rdx, rdx",
+        "jnz 2f",
+        "jmp rax",
+        "2:",
+        "ret",
+        decide = sym decide,
+    )
 }
 
-/// For other names it neither allocates nor locks: allocators and sanitizers call `dlsym` as they start.
+/// Allocators and sanitizers call `dlsym` as they start, before the functions that they replace work.
+/// So for other names it calls nothing: not `strlen`, nor what finds a thread-local variable.
 unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char, caller: u64) -> Decision {
-    let real = real_dlsym();
-    // SAFETY: `dlsym` requires a string.
-    let symbol = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) });
-    let ours = |symbol: &&CStr| {
-        symbol.to_bytes().starts_with(b"cu") && handle != libc::RTLD_NEXT && !Inside::is_entered()
+    // SAFETY: `dlsym` requires a string, and a handle.
+    let answer = unsafe {
+        let is_cuda = !name.is_null() && *name as u8 == b'c' && *name.add(1) as u8 == b'u';
+        if is_cuda && handle != libc::RTLD_NEXT { for_cuda(handle, name, caller) } else { None }
     };
-    let symbol = symbol.filter(ours).inspect(|_| _ = contained(|| rebind::variables_of(caller)));
-    let hook = symbol.and_then(|symbol| hooks().find(|hook| hook.symbol == symbol));
-    let address = match hook {
-        // The exported symbol must not make a program believe that there is a driver.
-        Some(hook) if handle == libc::RTLD_DEFAULT && hook.next().is_null() => next(hook.symbol),
-        Some(hook) if handle != libc::RTLD_DEFAULT => {
-            // The program's own look-up goes last, so that `dlerror` speaks of it.
-            let in_driver = hook.in_driver();
-            // SAFETY: these are the program's own arguments.
-            let found = unsafe { real(handle, name) };
-            if !found.is_null() && found == in_driver { hook.wrapper.cast_mut() } else { found }
-        }
-        _ => return Decision { address: real as *mut c_void, answered: 0 },
+    match answer {
+        Some(address) => Decision { address, answered: 1 },
+        None => Decision { address: real_dlsym() as *mut c_void, answered: 0 },
+    }
+}
+
+/// Not inlined, or its thread-local variable may be found ahead of the caller's test.
+///
+/// # Safety
+/// The first two arguments must be valid for `dlsym`.
+#[inline(never)]
+unsafe fn for_cuda(handle: *mut c_void, name: *const c_char, caller: u64) -> Option<*mut c_void> {
+    if Inside::is_entered() {
+        return None;
+    }
+    // For a library that was linked without the C start files, and so has not been checked.
+    rebind::new_modules();
+    // SAFETY: the caller says so.
+    unsafe {
+        let name = CStr::from_ptr(name);
+        let hook = hooks().find(|hook| hook.symbol == name)?;
+        contained(|| answer(hook, handle, caller))
+    }
+}
+
+/// The last call of the loader here is one that ends as the program's would, for `dlerror` to tell of.
+///
+/// # Safety
+/// `handle` must be one that `dlsym` takes.
+unsafe fn answer(hook: &Hook, handle: *mut c_void, caller: u64) -> *mut c_void {
+    let in_driver = hook.in_driver();
+    // SAFETY: the caller says so, and the name is a string.
+    let found = unsafe { real_dlsym()(handle, hook.symbol.as_ptr()) };
+    if !found.is_null() && found == in_driver {
+        return hook.wrapper.cast_mut();
+    }
+    if !modules::is_agent(found as u64) {
+        return found;
+    }
+    // The exported symbol must neither hide a variable nor make a program believe in a driver.
+    let local = |name: &CStr| {
+        (handle == libc::RTLD_DEFAULT).then(|| LocalScope::of(caller).definition(name))?
     };
-    Decision { address, answered: 1 }
+    match rebind::meaning(hook.symbol, local) {
+        Some(address) if rebind::is_variable(address) => address as *mut c_void,
+        None if in_driver.is_null() => next(hook.symbol),
+        _ => found,
+    }
 }
 
 /// Another preloaded library's `dlsym` if there is one, or else glibc's.
@@ -91,10 +127,12 @@ pub fn next(symbol: &CStr) -> *mut c_void {
     std::hint::black_box(unsafe { real_dlsym()(libc::RTLD_NEXT, symbol.as_ptr()) })
 }
 
-/// A symbol of a library that is loaded already, which then stays loaded; null if either is missing.
-pub fn in_library(library: &CStr, symbol: &CStr) -> *mut c_void {
-    // SAFETY: the names are strings, and `RTLD_NOLOAD` runs no code.
+/// A function of the driver, which then stays loaded; null if either is missing. It goes by `dlsym`,
+/// as the program does, since another tool may stand in between.
+pub fn in_driver(symbol: &CStr) -> *mut c_void {
+    // SAFETY: the names are strings, and `RTLD_NOLOAD` loads nothing.
     unsafe {
+        let library = super::driver::LIBRARY;
         let handle = libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
         let address = if handle.is_null() { handle } else { real_dlsym()(handle, symbol.as_ptr()) };
         if address.is_null() {
@@ -102,10 +140,6 @@ pub fn in_library(library: &CStr, symbol: &CStr) -> *mut c_void {
         }
         address
     }
-}
-
-pub fn in_driver(symbol: &CStr) -> *mut c_void {
-    in_library(super::driver::LIBRARY, symbol)
 }
 
 pub static HOOKS: &[&Hook] = &[&cuGetProcAddress::HOOK, &cuGetProcAddress_v2::HOOK];

@@ -12,6 +12,7 @@ mod contexts;
 mod cupti;
 mod device;
 mod driver;
+mod dynamic;
 mod frameworks;
 mod guard;
 mod ledger;
@@ -20,6 +21,7 @@ mod per_process;
 mod rebind;
 mod session;
 mod stacks;
+mod symbols;
 
 /// Every hooked driver function.
 fn hooks() -> impl Iterator<Item = &'static hook::Hook> {

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub enum StackNote {
     Module(u32, ModuleFile),
     Frame(u32, RawFrame),
@@ -24,7 +24,7 @@ pub struct ModuleFile {
     pub notes: Vec<(u64, Vec<u8>)>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub enum RawFrame {
     /// `address` lies in the call instruction, and is as the module's file counts it.
     Native {

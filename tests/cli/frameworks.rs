@@ -161,6 +161,20 @@ fn workspaces_and_backward_passes_are_told_apart() {
     assert_eq!(run.functions(allocs[2].call.stack), [step, "<module>"]);
 }
 
+#[test]
+fn the_allocator_never_waits_for_the_loader() {
+    let obstacle = crate::loader::library("obstacle", &[]);
+    let Some(run) = tensors("-DKNOWN", "auto", obstacle.to_str().unwrap()) else { return };
+    assert_eq!(story(&run), "cap20 +2 alloc free squeezed -2 oom30 cap81920 +32 alloc +32 alloc");
+    assert_eq!(run.site(allocs_of(&run, HeapKind::Torch)[0].call.stack), line("obstructed"));
+}
+
+#[test]
+fn a_library_whose_functions_the_agent_calls_stays_loaded() {
+    let Some(run) = tensors("-DKNOWN", "auto", "unload") else { return };
+    assert_eq!(allocs_of(&run, HeapKind::Torch).len(), 2);
+}
+
 fn annotated() -> Option<(PathBuf, Recorded)> {
     let headers = needed("NVTX's headers", std::env::var("GPUHEAP_TOP_TEST_NVTX").ok())?;
     let flags = ["-isystem", &headers, "-Wno-missing-braces", "-l:libcuda.so.1", "-ldl"];

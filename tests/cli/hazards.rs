@@ -163,13 +163,10 @@ fn a_thread_can_be_cancelled_and_a_fork_handler_can_call_the_driver() {
 }
 
 #[test]
-fn a_library_keeps_its_own_function_or_variable_of_a_drivers_name() {
-    let program = build::compile("tests/programs/shim.c", "shim", &[]);
-    for kind in ["-DFUNCTION", "-DVARIABLE"] {
-        let library =
-            build::compile("tests/programs/shim.c", "shim.so", &["-shared", "-fPIC", kind]);
-        let output =
-            Scratch::new().tool(&["record", "--"]).arg(&program).arg(library).output().unwrap();
-        assert!(stderr(&succeeded(output)).contains("recorded 0 calls"), "{kind}");
+fn a_context_that_begins_as_the_last_one_ends_is_another() {
+    for ending in ["release", "reset", "destroy"] {
+        let report = Scratch::new().record("successor", &[ending]);
+        let expected = json!({ "allocs": 3, "live_blocks": 1, "used": 6 * MIB, "bad_frees": 0 });
+        assert_has(heap(&report, "driver"), expected);
     }
 }

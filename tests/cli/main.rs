@@ -9,6 +9,7 @@ mod findings;
 mod frameworks;
 mod hazards;
 mod import;
+mod loader;
 mod processes;
 mod record;
 mod recordings;

@@ -62,6 +62,8 @@ int cuGraphLaunch(CUgraphExec graph, CUstream stream);
 
 // Not the driver's: makes this thread's next free take that long, after or before it gives the memory up.
 void standin_slow_free(unsigned milliseconds, int memory_goes_first);
+// Nor this: runs `linger` when this thread has ended a context, before the call returns.
+void standin_after_context(void (*linger)(void));
 
 #define EXPECT(expected, call) do { \
     int result_ = (call); \

@@ -2,18 +2,20 @@
 
 use std::ffi::{c_int, c_uint, c_void};
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 
 use super::pools;
-use crate::agent::contexts::{self, Context};
-use crate::agent::device;
+use crate::agent::contexts::{self, Context, Turn};
 use crate::agent::driver::driver;
 use crate::agent::driver::sys::{CUDA_SUCCESS, CUcontext, CUdevice, CUstream};
 use crate::agent::hook::After;
 use crate::agent::ledger::{self, Change, Meter};
 use crate::agent::per_process::PerProcess;
 use crate::agent::session::Session;
+use crate::agent::{device, hooks, stacks};
 use crate::event::LedgerRow;
 
 observers! { |session|
@@ -39,11 +41,23 @@ observers! { |session|
 static PRIMARY: PerProcess<Mutex<HashMap<CUdevice, (&'static Context, u32)>>> = PerProcess::new();
 
 fn init(session: &'static Session) -> impl After {
+    static PREPARED: AtomicBool = AtomicBool::new(false);
     move |result| {
         if result != CUDA_SUCCESS {
             session.warn(format!("the CUDA driver did not start: cuInit gave error {result}"));
+        } else if !PREPARED.swap(true, Relaxed) {
+            prepare(session);
         }
     }
+}
+
+/// Asks the loader now for what later calls need. Those may come under a lock of the program's, for
+/// which a constructor waits; this one loads libraries itself.
+fn prepare(session: &Session) {
+    driver();
+    hooks().for_each(|hook| _ = hook.next());
+    // The first stack looks for Python.
+    stacks::capture_briefly(session);
 }
 
 unsafe fn create(session: &'static Session, out: *mut CUcontext, device: CUdevice) -> impl After {
@@ -51,11 +65,10 @@ unsafe fn create(session: &'static Session, out: *mut CUcontext, device: CUdevic
     move |result| {
         if result == CUDA_SUCCESS {
             // SAFETY: the driver has just written it.
-            meter.charge(
-                contexts::begin(session, unsafe { *out }, device),
-                LedgerRow::Context,
-                None,
-            );
+            let handle = unsafe { *out };
+            // The handle's last context has ended, in a call that another thread has yet to record.
+            drop(contexts::known(handle).map(|last| Turn::take(last.device as CUdevice)));
+            meter.charge(contexts::begin(session, handle, device), LedgerRow::Context, None);
         }
     }
 }
@@ -65,6 +78,7 @@ unsafe fn retain_primary(
     out: *mut CUcontext,
     device: CUdevice,
 ) -> impl After {
+    let turn = Turn::take(device);
     // SAFETY: `out` is the call's own.
     let created =
         (!PRIMARY.lock().contains_key(&device)).then(|| unsafe { create(session, out, device) });
@@ -75,19 +89,23 @@ unsafe fn retain_primary(
             let context = contexts::begin(session, unsafe { *out }, device);
             PRIMARY.lock().entry(device).or_insert((context, 0)).1 += 1;
         }
+        drop(turn);
     }
 }
 
 fn destroy(session: &'static Session, handle: CUcontext) -> impl After {
-    let ending = contexts::known(handle).map(|context| (context, about_to_end(session, context)));
+    let ending = contexts::known(handle).map(|context| {
+        (context, Turn::take(context.device as CUdevice), about_to_end(session, context))
+    });
     move |result| {
-        if let (CUDA_SUCCESS, Some((context, _change))) = (result, ending) {
+        if let (CUDA_SUCCESS, Some((context, _turn, _change))) = (result, ending) {
             end(session, context);
         }
     }
 }
 
 fn release_primary(session: &'static Session, device: CUdevice, reset: bool) -> impl After {
+    let turn = Turn::take(device);
     let primary = PRIMARY.lock().get_mut(&device).map(|(context, retained)| {
         *retained = retained.saturating_sub(1);
         (*context, reset || *retained == 0)
@@ -107,7 +125,7 @@ fn release_primary(session: &'static Session, device: CUdevice, reset: bool) -> 
             PRIMARY.lock().remove(&device);
             end(session, context);
         }
-        drop(change);
+        drop((change, turn));
     }
 }
 

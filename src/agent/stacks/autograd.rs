@@ -40,7 +40,6 @@ thread_local! {
 }
 
 interpose!(
-    c"libtorch_cpu.so",
     "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_EEbbbS7_",
     begin_pass
 );

@@ -78,7 +78,11 @@ fn new_stack(session: &Session, stack: &Stack, hash: u64) -> Option<u32> {
     let mut frames: Vec<_> =
         found.into_iter().map(|raw| frame(session, raw)).collect::<Option<_>>()?;
     frames.retain(|&frame| frame != OMITTED);
-    announce(session, &STACKS, hash, |id| StackNote::Stack { id, frames, caller: stack.caller() })
+    announce(session, &STACKS, hash, |id| StackNote::Stack {
+        id,
+        frames: frames.clone(),
+        caller: stack.caller(),
+    })
 }
 
 fn frame(session: &Session, raw: Raw) -> Option<u32> {
@@ -102,7 +106,7 @@ fn frame(session: &Session, raw: Raw) -> Option<u32> {
         FRAMES.insert(hash, OMITTED);
         return Some(OMITTED);
     };
-    announce(session, &FRAMES, hash, |id| StackNote::Frame(id, described))
+    announce(session, &FRAMES, hash, |id| StackNote::Frame(id, described.clone()))
 }
 
 fn module(session: &Session, address: u64, bias: u64) -> Option<u32> {
@@ -111,7 +115,7 @@ fn module(session: &Session, address: u64, bias: u64) -> Option<u32> {
         let (name, file) =
             modules::containing(address, |module| Some((module.name().to_owned(), module.file())))?;
         python::notice(session, &name);
-        announce(session, &MODULES, hash, |id| StackNote::Module(id, file))
+        announce(session, &MODULES, hash, |id| StackNote::Module(id, file.clone()))
     })
 }
 
@@ -120,8 +124,19 @@ fn announce<const SETS: usize>(
     session: &Session,
     table: &Table<SETS>,
     hash: u64,
-    note: impl FnOnce(u32) -> StackNote,
+    note: impl Fn(u32) -> StackNote,
 ) -> Option<u32> {
+    // After a `dlclose` everything is described anew, and must not cost the recorder another id.
+    static DESCRIBED: Table<{ 1 << 16 }> = Table::new();
+    let described = self::hash(generation().into(), note(0));
+    let id = DESCRIBED
+        .get(described)
+        .or_else(|| send(session, note).inspect(|&id| DESCRIBED.insert(described, id)))?;
+    table.insert(hash, id);
+    Some(id)
+}
+
+fn send(session: &Session, note: impl FnOnce(u32) -> StackNote) -> Option<u32> {
     static LAST_ID: AtomicU32 = AtomicU32::new(0);
     let Ok(last) = LAST_ID.try_update(Relaxed, Relaxed, |id| (id < MAX_VALUE).then_some(id + 1))
     else {
@@ -129,6 +144,5 @@ fn announce<const SETS: usize>(
         return None;
     };
     let id = last + 1;
-    session.note(&Note::Stack(note(id))).then(|| table.insert(hash, id))?;
-    Some(id)
+    session.note(&Note::Stack(note(id))).then_some(id)
 }

@@ -18,7 +18,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use intern::Raw;
-pub use memory::peek;
+pub use memory::{PAGE, peek};
 pub use python::notice_shutdown;
 pub use rules::function_at;
 pub use table::{Table, hash};

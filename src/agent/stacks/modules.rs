@@ -13,7 +13,7 @@ use libc::{Elf64_Phdr, PT_LOAD, PT_NOTE, dl_phdr_info};
 use super::fork_gate::Pass;
 use crate::agent::guard::Uncancellable;
 use crate::agent::guard::contained;
-use crate::agent::lookup;
+use crate::agent::{lookup, symbols};
 use crate::wire::stacks::ModuleFile;
 
 static UNLOADS: AtomicU64 = AtomicU64::new(0);
@@ -31,6 +31,7 @@ unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
     if REAL.load(Relaxed).is_null() {
         REAL.store(lookup::next(c"dlclose"), Relaxed);
     }
+    contained(symbols::keep_loaded);
     // SAFETY: the C library has the function, with this type, and the handle is the program's own.
     let result = unsafe { std::mem::transmute::<*mut c_void, Dlclose>(REAL.load(Relaxed))(handle) };
     if let Some(Some(unloads)) = contained(|| find(|module| Some(module.0.dlpi_subs))) {

@@ -1,8 +1,12 @@
 """Uses the stand-in PyTorch in the folder given, which is loaded outside the global scope as the real one is."""
 
+import _ctypes
 import ctypes
 import os
+import signal
+import socket
 import sys
+import threading
 
 MIB = 1 << 20
 folder, scenario = sys.argv[1:]
@@ -39,6 +43,27 @@ elif scenario == "unseen segment":
     torch.take_segment_early()
     torch.drop(torch.tensor(1000, 0, 0), True)
     torch.empty_cache()
+elif scenario == "unload":
+    assert autograd.backward() == 7
+    _ctypes.dlclose(autograd._handle)
+    # On a thread that has run no pass, the agent asks that library for the current node.
+    worker = threading.Thread(target=torch.tensor, args=(1000, 0, 0))
+    worker.start()
+    worker.join()
+elif scenario.endswith("obstacle.so"):
+    # A constructor holds the loader's lock throughout, as one would that waits for the allocator's.
+    set_cap, multiply = torch.set_cap, blas.multiply
+    ours, theirs = socket.socketpair()
+    os.dup2(theirs.fileno(), 100)
+    threading.Thread(target=ctypes.CDLL(None).dlopen, args=(scenario.encode(), os.RTLD_NOW)).start()
+    ours.recv(1)
+    signal.alarm(120)
+    set_cap(20 * MIB)
+    torch.drop(torch.tensor(1000, 0, 0), False)  # obstructed
+    assert not torch.tensor(30 * MIB, 0, 0)
+    set_cap(80 << 30)
+    multiply()
+    ours.send(b".")
 else:
     blas.multiply()  # product
     assert autograd.backward() == 7  # pass

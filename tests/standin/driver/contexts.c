@@ -80,16 +80,32 @@ static int deactivate(CUcontext context) {
     return take_memory(context->device, -context->overhead);
 }
 
+static __thread void (*after_context)(void);
+void standin_after_context(void (*linger)(void)) { after_context = linger; }
+
+static int end_context(CUcontext context, int only_if_last) {
+    int result;
+    {
+        LOCKED;
+        if (only_if_last && --context->retained) return OK;
+        result = deactivate(context);
+    }
+    if (after_context) after_context();
+    return result;
+}
+
+// Like the real driver, it may give a new context the handle of an old one.
+static CUcontext destroyed;
+
 int cuCtxCreate_v2(CUcontext *out, unsigned flags, int device) {
     LOCKED;
-    current = *out = calloc(1, sizeof **out);
+    current = *out = destroyed && !destroyed->active ? destroyed : calloc(1, sizeof **out);
     return activate(*out, device);
 }
 
 int cuCtxDestroy_v2(CUcontext context) {
-    LOCKED;
     if (current == context) current = NULL;
-    return deactivate(context);
+    return end_context(destroyed = context, 0);
 }
 
 int cuDevicePrimaryCtxRetain(CUcontext *out, int device) {
@@ -99,8 +115,8 @@ int cuDevicePrimaryCtxRetain(CUcontext *out, int device) {
     return primary[device].active ? OK : activate(*out, device);
 }
 
-int cuDevicePrimaryCtxRelease_v2(int device) { LOCKED; return --primary[device].retained ? OK : deactivate(&primary[device]); }
-int cuDevicePrimaryCtxReset_v2(int device) { LOCKED; return deactivate(&primary[device]); }
+int cuDevicePrimaryCtxRelease_v2(int device) { return end_context(&primary[device], 1); }
+int cuDevicePrimaryCtxReset_v2(int device) { return end_context(&primary[device], 0); }
 int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) { return *flags = 0, *active = primary[device].active, OK; }
 
 int cuCtxSetCurrent(CUcontext context) { return current = context, OK; }

@@ -29,8 +29,8 @@ thread_local! {
     static SAID: Cell<Said> = const { Cell::new(Said::Nothing) };
 }
 
-interpose!(c"libc10.so", "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", usage);
-interpose!(c"libc10.so", "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", out_of_memory);
+interpose!("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", usage);
+interpose!("_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", out_of_memory);
 
 /// Of a `c10::Device`, if it is a GPU.
 #[inline]

@@ -15,7 +15,6 @@ const MAX_LENGTH: usize = 1024;
 static LATEST: PerProcess<Mutex<Option<String>>> = PerProcess::new();
 
 interpose!(
-    c"libc10.so",
     "_ZN3c1016CachingAllocator26AcceleratorAllocatorConfig9parseArgsERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE",
     parsing
 );

@@ -5,9 +5,9 @@ use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use crate::agent::lookup;
 use crate::agent::session::Session;
 use crate::agent::stacks::{self, Table, function_at, hash};
+use crate::agent::symbols;
 
 const TAKERS: [&CStr; 2] =
     [c"_ZN2at4cuda24getCurrentCUDABlasHandleEv", c"_ZN2at4cuda22getCUDABlasLtWorkspaceEv"];
@@ -37,7 +37,8 @@ fn takers() -> &'static [Range<u64>] {
     static FOUND: OnceLock<Vec<Range<u64>>> = OnceLock::new();
     FOUND.get().unwrap_or_else(|| {
         // Found outside the cell's lock, which must never be held while waiting for the loader's.
-        let addresses = TAKERS.map(|symbol| lookup::in_library(c"libtorch_cuda.so", symbol) as u64);
+        let addresses =
+            TAKERS.map(|symbol| symbols::in_library(c"libtorch_cuda.so", symbol) as u64);
         let found = addresses.into_iter().filter_map(function_at).collect();
         FOUND.get_or_init(|| found)
     })
