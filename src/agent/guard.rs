@@ -63,10 +63,28 @@ impl Drop for Uncancellable {
 /// Runs the agent's own work. `errno` stays as it was, and a panic counts as a lost call.
 #[inline]
 pub fn contained<T>(work: impl FnOnce() -> T) -> Option<T> {
-    let before = errno();
-    let outcome = catch_unwind(AssertUnwindSafe(work)).map_err(|panic| report(&*panic)).ok();
-    set_errno(before);
-    outcome
+    Errno::of_thread().contain(work)
+}
+
+/// The place of this thread's `errno`, which costs a call to find.
+#[derive(Clone, Copy)]
+pub struct Errno(&'static Cell<i32>);
+
+impl Errno {
+    #[inline]
+    pub fn of_thread() -> Self {
+        // SAFETY: the place lasts as long as the thread, and a cell cannot leave that.
+        Self(unsafe { &*libc::__errno_location().cast() })
+    }
+
+    /// As [`contained`].
+    #[inline(always)]
+    pub fn contain<T>(self, work: impl FnOnce() -> T) -> Option<T> {
+        let before = self.0.get();
+        let outcome = catch_unwind(AssertUnwindSafe(work)).map_err(|panic| report(&*panic)).ok();
+        self.0.set(before);
+        outcome
+    }
 }
 
 #[cold]
@@ -86,12 +104,10 @@ fn report(panic: &(dyn std::any::Any + Send)) {
 
 #[inline]
 pub fn errno() -> i32 {
-    // SAFETY: glibc gives each thread a valid location.
-    unsafe { *libc::__errno_location() }
+    Errno::of_thread().0.get()
 }
 
 #[inline]
 pub fn set_errno(value: i32) {
-    // SAFETY: glibc gives each thread a valid location.
-    unsafe { *libc::__errno_location() = value };
+    Errno::of_thread().0.set(value);
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use super::driver::sys::CUresult;
-use super::guard::{Inside, Uncancellable, contained, errno, set_errno};
+use super::guard::{Errno, Inside, Uncancellable, contained, errno, set_errno};
 use super::session::{self, Session};
 use super::stacks::modules;
 use super::{cupti, lookup};
@@ -106,10 +106,11 @@ pub fn observe<A: After>(
         return cupti::expect_callback(real);
     }
     let Some(_inside) = Inside::enter() else { return real() };
-    let after = contained(|| session::get().map(before)).flatten();
+    let errno = Errno::of_thread();
+    let after = errno.contain(|| session::get().map(before)).flatten();
     let result = real();
     if let Some(after) = after {
-        contained(|| after(result));
+        errno.contain(|| after(result));
     }
     result
 }

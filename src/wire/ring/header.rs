@@ -5,24 +5,16 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use crate::event::Nanos;
 
-/// Keeps a busy counter off its neighbours' cache lines.
+/// Keeps busy counters off their neighbours' cache lines.
 #[derive(Debug)]
 #[repr(C, align(128))]
-pub(super) struct Alone(AtomicU64);
-
-impl std::ops::Deref for Alone {
-    type Target = AtomicU64;
-
-    fn deref(&self) -> &AtomicU64 {
-        &self.0
-    }
-}
+pub(super) struct Alone<T>(pub T);
 
 #[derive(Debug)]
 #[repr(C)]
 pub struct Header {
-    pub(super) head: Alone,
-    pub(super) tail: Alone,
+    pub(super) head_and_seen_tail: Alone<[AtomicU64; 2]>,
+    pub(super) tail: Alone<AtomicU64>,
     pub(super) heartbeat: AtomicU64,
     pub(super) lost: AtomicU64,
     changes_begun: AtomicU64,

@@ -26,6 +26,7 @@ const NOTE_BYTES: usize = size_of::<Record>() - size_of::<u64>();
 /// `Record::result` of a note's first slot holds its number of slots.
 const MAX_NOTE_SLOTS: usize = 1 << 15;
 
+#[inline]
 fn header(memory: &SharedMemory) -> &Header {
     const { assert!(size_of::<Header>() <= HEADER_SIZE) };
     assert!(size_of_val(memory.words()) == SIZE);
@@ -37,5 +38,6 @@ fn header(memory: &SharedMemory) -> &Header {
 fn slots(memory: &SharedMemory) -> Slots<'_, std::sync::atomic::AtomicU64> {
     let header = header(memory);
     let slots = &memory.words()[HEADER_SIZE / size_of::<u64>()..].as_chunks().0[..CAPACITY];
-    Slots { head: &header.head, tail: &header.tail, slots }
+    let [head, seen_tail] = &header.head_and_seen_tail.0;
+    Slots { head, seen_tail, tail: &header.tail.0, slots }
 }

@@ -56,7 +56,7 @@ impl Reader {
         batch.notes.clear();
         let (start, mut garbled) = (self.tail, 0);
         let claimed = |position: u64| {
-            (1..=CAPACITY as u64).contains(&header.head.load(Relaxed).wrapping_sub(position))
+            (1..=CAPACITY as u64).contains(&slots.head.load(Relaxed).wrapping_sub(position))
         };
         while self.tail - start < BATCH_SLOTS {
             match slots.read(self.tail) {

@@ -41,6 +41,8 @@ impl_word!(loom::sync::atomic::AtomicU64);
 
 pub struct Slots<'a, W> {
     pub head: &'a W,
+    /// What writers last saw of `tail`. It lies beside `head`, so that a claim touches one cache line.
+    pub seen_tail: &'a W,
     pub tail: &'a W,
     /// A power of two of them.
     pub slots: &'a [[W; WORDS]],
@@ -56,9 +58,12 @@ impl<W: Word> Slots<'_, W> {
     #[inline]
     pub fn claim(&self, count: u64) -> Option<u64> {
         loop {
-            let (tail, head) = (self.tail.load(Acquire), self.head.load(Relaxed));
-            if head.saturating_sub(tail).saturating_add(count) > self.slots.len() as u64 {
-                return None;
+            let head = self.head.load(Relaxed);
+            let fits = |&tail: &u64| {
+                head.saturating_sub(tail).saturating_add(count) <= self.slots.len() as u64
+            };
+            if !fits(&self.seen_tail.load(Acquire)) {
+                self.seen_tail.store(Some(self.tail.load(Acquire)).filter(fits)?, Release);
             }
             if self.head.replace(head, head.wrapping_add(count)) {
                 return Some(head);
@@ -66,12 +71,12 @@ impl<W: Word> Slots<'_, W> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, position: u64, record: Record) {
         let words: [u64; WORDS] = bytemuck::cast(Record { stamp: stamp(position), ..record });
         let slot = self.slot(position);
-        for (word, value) in slot.iter().zip(words).skip(1) {
-            word.store(value, Relaxed);
+        for word in 1..WORDS {
+            slot[word].store(words[word], Relaxed);
         }
         slot[0].store(words[0], Release);
         // The reader had this line last, and the next claim would wait for a write that misses it.

@@ -62,10 +62,11 @@ fn records_behind_a_killed_threads_slot_are_read_once_the_process_has_ended() {
 /// Two writers race for one slot while the reader frees it: nothing is torn, lost or doubled.
 #[test]
 fn every_interleaving_delivers_what_was_accepted() {
-    struct Ring(AtomicU64, AtomicU64, [[AtomicU64; WORDS]; 1]);
+    struct Ring([AtomicU64; 3], [[AtomicU64; WORDS]; 1]);
     impl Ring {
         fn slots(&self) -> Slots<'_, AtomicU64> {
-            Slots { head: &self.0, tail: &self.1, slots: &self.2 }
+            let [head, seen_tail, tail] = &self.0;
+            Slots { head, seen_tail, tail, slots: &self.1 }
         }
     }
 
@@ -73,7 +74,8 @@ fn every_interleaving_delivers_what_was_accepted() {
     checker.preemption_bound = Some(3);
     checker.check(|| {
         let zero = || AtomicU64::new(0);
-        let ring = Arc::new(Ring(zero(), zero(), [std::array::from_fn(|_| zero())]));
+        let ring =
+            Arc::new(Ring(std::array::from_fn(|_| zero()), [std::array::from_fn(|_| zero())]));
         let writers = [1, 2].map(|number| {
             let ring = ring.clone();
             loom::thread::spawn(move || {

@@ -34,7 +34,8 @@ impl Writer {
     }
 
     /// False if the record was dropped, which counts as a lost call.
-    #[inline]
+    // Inlined, so that the record goes from registers to its slot.
+    #[inline(always)]
     pub fn publish(&self, record: Record) -> bool {
         let Some(position) = self.claim(1) else {
             self.header().count_lost(1);
@@ -63,7 +64,7 @@ impl Writer {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn claim(&self, count: u64) -> Option<u64> {
         let claimed = slots(&self.memory).claim(count);
         if claimed.is_some() && !self.given_up.load(Relaxed) {
