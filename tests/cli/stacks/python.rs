@@ -3,6 +3,7 @@ use std::path::Path;
 use gpuheap_top::event::Language;
 
 use super::recorded::{Recorded, needed, python, pythons};
+use crate::support::build::compile;
 use crate::support::{Scratch, TRACE, assert_has, heap, source, succeeded};
 
 const BLOCKS: usize = 157;
@@ -94,4 +95,14 @@ fn what_python_frees_as_it_shuts_down_is_still_live_at_the_end() {
         serde_json::json!({ "allocs": 2, "frees": 2, "used": 4096 }),
     );
     assert_eq!(report["ledgers"][0]["unexplained"], 0);
+}
+
+#[test]
+fn a_daemon_thread_may_be_reading_its_frames_as_python_shuts_down() {
+    let stall = compile("tests/programs/stacks/stall.c", "libstall.so", &["-shared", "-fPIC"]);
+    let script = source("tests/programs/stacks/daemon.py");
+    for python in pythons().iter().filter(|python| python.supported) {
+        let run = Recorded::new("python", &[&python.path, &script, &stall]);
+        assert_eq!(run.site(run.allocs()[0].call.stack), "daemon.py:16");
+    }
 }

@@ -3,6 +3,7 @@
 
 mod frames;
 mod layout;
+mod shutdown;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
@@ -13,6 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 pub use frames::Frame;
 use frames::{Frames, Reader};
 use layout::Layout;
+use shutdown::{Api, Reading};
 
 use super::{MAX_FRAMES, function_at, modules};
 use crate::agent::lookup;
@@ -33,14 +35,15 @@ pub struct Interpreter {
     is_running: unsafe extern "C" fn() -> c_int,
     thread_state: unsafe extern "C" fn() -> u64,
     line_of: unsafe extern "C" fn(u64, c_int) -> c_int,
+    api: Api,
     /// The layout has been seen to fit, or not to. Until then every read is checked.
     fits: OnceLock<bool>,
 }
 
-#[derive(Clone, Copy)]
 pub struct Thread {
     pub interpreter: &'static Interpreter,
     top_frame: u64,
+    _reading: Reading,
 }
 
 impl Thread {
@@ -52,22 +55,23 @@ impl Thread {
             look(session, global);
             LOOKED.store(true, Relaxed);
         }
-        let interpreter = INTERPRETER.get()?;
-        // SAFETY: neither needs the GIL. An interpreter that shuts down says so before it frees the
-        // frames of threads that are still running.
+        let (interpreter, reading) = (INTERPRETER.get()?, Reading::begin()?);
+        // SAFETY: neither needs the GIL.
         let state =
             unsafe { ((interpreter.is_running)() != 0).then(|| (interpreter.thread_state)())? };
-        if state == 0
-            || !interpreter.fits.get().copied().or_else(|| interpreter.try_on(session, state))?
-        {
+        if state == 0 {
+            return None;
+        }
+        reading.insure(&interpreter.api);
+        if !interpreter.fits.get().copied().or_else(|| interpreter.try_on(session, state))? {
             return None;
         }
         let top_frame = Reader::trusting(interpreter).top_frame(state)?;
-        (top_frame != 0).then_some(Self { interpreter, top_frame })
+        (top_frame != 0).then_some(Self { interpreter, top_frame, _reading: reading })
     }
 
     #[inline]
-    pub fn frames(self) -> Frames {
+    pub fn frames(&self) -> Frames {
         Reader::trusting(self.interpreter).frames(self.top_frame)
     }
 }
@@ -152,6 +156,7 @@ impl Interpreter {
                 is_running: function(find(c"Py_IsInitialized")?),
                 thread_state: function(find(c"PyGILState_GetThisThreadState")?),
                 line_of: function(find(c"PyCode_Addr2Line")?),
+                api: Api::new(&find)?,
                 fits: OnceLock::new(),
             })
         }
