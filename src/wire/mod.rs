@@ -33,6 +33,9 @@ pub mod env {
     }
 }
 
+/// The unit in which the driver takes device memory.
+pub const DRIVER_PAGE: u64 = 2 << 20;
+
 /// The clock of every time on the wire.
 #[inline]
 pub fn now() -> Nanos {

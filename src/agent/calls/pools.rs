@@ -21,7 +21,7 @@ use crate::agent::per_process::{PerProcess, generation};
 use crate::agent::session::{Session, record};
 use crate::agent::{contexts, ledger};
 use crate::event::{Api, Nanos};
-use crate::wire::{Note, Op, Record};
+use crate::wire::{DRIVER_PAGE, Note, Op, Record};
 
 observers! { |session|
     cuMemAllocAsync(out: *mut CUdeviceptr, size: usize, stream: CUstream) => alloc(session, out, size, None, stream);
@@ -207,11 +207,10 @@ pub fn sample_all(session: &Session) {
 /// A call is slow too when threads queue for the driver. A block on pages that this thread has been
 /// given before, with no change in size since, has not grown its pool.
 fn sample_unless_backed(session: &Session, block: Range<u64>) {
-    const PAGE: u64 = 2 << 20;
     thread_local! {
         static BACKED: Cell<(u32, u64, u64)> = const { Cell::new((0, 0, 0)) };
     }
-    let (first, last) = (block.start / PAGE, block.end.saturating_sub(1) / PAGE);
+    let (first, last) = (block.start / DRIVER_PAGE, block.end.saturating_sub(1) / DRIVER_PAGE);
     let (resizes, known_first, known_last) = BACKED.get();
     if resizes != RESIZES.load(Relaxed) || first == 0 || first < known_first || last > known_last {
         sample_all(session);

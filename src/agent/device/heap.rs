@@ -17,10 +17,10 @@ use crate::event::LedgerRow;
 use crate::image::Instrumented;
 use crate::wire::device::{DeviceMemory, DeviceNote, KernelPlace, Origin, Ring, control, link};
 use crate::wire::ring::PATIENCE;
-use crate::wire::{Note, SharedMemory};
+use crate::wire::{DRIVER_PAGE, Note, SharedMemory};
 
 /// A whole page, so that the program's own blocks lie as they would without the tool.
-const CONTROL_SIZE: usize = 2 << 20;
+const CONTROL_SIZE: usize = DRIVER_PAGE as usize;
 const LEAST_ROOM: u64 = 1 << 14;
 
 pub struct Binding {

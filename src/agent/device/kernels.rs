@@ -2,15 +2,15 @@
 
 use std::ffi::CString;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Mutex, PoisonError};
 
 use foldhash::HashMap;
 
 use super::heap::{self, Binding};
-use super::images;
 use super::lookups::{self, Subject};
-use super::shapes::{Shape, Shapes};
+use super::shapes::{Familiar, Shape, Shapes};
+use super::{handles, images};
 use crate::agent::contexts::Context;
 use crate::agent::driver::sys::{self, CUfunction, CUfunction_attribute};
 use crate::agent::driver::{beside_capture, driver, query};
@@ -33,14 +33,17 @@ pub struct Kernel {
     pub uses_heap: bool,
     /// Set if a call's return address does not tell it from other kernels: its link's address, and place.
     pub ambiguous: Option<(u64, KernelPlace)>,
+    /// The latest that it was launched by; zero once the driver may have given that to another.
+    pub handle: AtomicUsize,
+    familiar: Familiar,
     shapes: Mutex<Shapes>,
 }
 
-/// A kernel, and the driver's present handle for it.
+/// A kernel, and the program's present handle for it.
 #[derive(Clone, Copy)]
 pub struct Found {
     pub kernel: &'static Kernel,
-    function: usize,
+    handle: usize,
 }
 
 #[derive(Default)]
@@ -54,13 +57,7 @@ struct Known {
 /// Context, name, registers with local and shared memory, and instrumented image.
 type Identity = (u32, String, [u32; 3], Option<u32>);
 
-/// By context and the handle that the program launches.
-static BY_HANDLE: PerProcess<RwLock<HashMap<(u32, usize), Found>>> = PerProcess::new();
 static KNOWN: PerProcess<Mutex<Known>> = PerProcess::new();
-
-pub fn forget_handles() {
-    BY_HANDLE.get().write().unwrap_or_else(PoisonError::into_inner).clear();
-}
 
 pub fn context_ended(context: &Context) {
     KNOWN.lock().kernels.retain(|_, kernel| kernel.context.id != context.id);
@@ -81,16 +78,11 @@ pub unsafe fn find(
     context: &'static Context,
     handle: CUfunction,
 ) -> Option<Found> {
-    let known = BY_HANDLE
-        .get()
-        .read()
-        .unwrap_or_else(PoisonError::into_inner)
-        .get(&(context.id, handle.addr()))
-        .copied();
-    known.or_else(|| {
+    let kernel = handles::get(context, handle.addr()).or_else(|| {
         // SAFETY: the caller vouches for the handle.
         context.enter(|| beside_capture(|| unsafe { discover(session, context, handle) }))?
-    })
+    })?;
+    Some(Found { kernel, handle: handle.expose_provenance() })
 }
 
 #[cold]
@@ -98,7 +90,7 @@ unsafe fn discover(
     session: &'static Session,
     context: &'static Context,
     handle: CUfunction,
-) -> Option<Found> {
+) -> Option<&'static Kernel> {
     // SAFETY: the caller vouches for the handle, and the driver has accepted it once it gives a module.
     let (function, module, name) = unsafe {
         // Loading the code now keeps it apart from the local memory that the launch may take.
@@ -128,13 +120,8 @@ unsafe fn discover(
     }
 
     let kernel = describe(session, context, function, name, binding)?;
-    let found = Found { kernel, function: function.expose_provenance() };
-    BY_HANDLE
-        .get()
-        .write()
-        .unwrap_or_else(PoisonError::into_inner)
-        .insert((context.id, handle.addr()), found);
-    Some(found)
+    handles::insert(handle.addr(), kernel);
+    Some(kernel)
 }
 
 fn describe(
@@ -190,6 +177,8 @@ fn describe(
         settled: AtomicBool::new(false),
         uses_heap: binding.is_some() || info.uncovered.is_some(),
         ambiguous,
+        handle: AtomicUsize::new(0),
+        familiar: Familiar::default(),
         shapes: Mutex::default(),
     }));
     known.kernels.insert(identity, kernel);
@@ -221,37 +210,40 @@ impl Found {
     /// Notes the shape of a launch that the driver has accepted.
     #[inline]
     pub fn saw(&self, session: &Session, shape: Shape) {
-        let mut shapes = self.shapes();
-        if shapes.widen(shape) {
-            self.tell(session, &mut shapes, |shapes, function, device| {
-                shapes.measure(function, device, shape)
-            });
+        if !self.kernel.familiar.has(shape) {
+            self.learn(session, shape);
         }
     }
 
-    /// Notes a launch that the driver called invalid, if that was for its shared memory.
-    pub fn refused(&self, session: &Session, shape: Shape) {
-        self.tell(session, &mut self.shapes(), |shapes, function, _| {
-            shapes.refuse(function, shape)
-        });
-    }
-
-    #[inline]
-    fn shapes(&self) -> MutexGuard<'static, Shapes> {
-        self.kernel.shapes.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     #[cold]
+    fn learn(&self, session: &Session, shape: Shape) {
+        let mut shapes = self.kernel.shapes.lock().unwrap_or_else(PoisonError::into_inner);
+        if shapes.widen(shape) {
+            self.tell(session, &mut shapes, |shapes, function| {
+                shapes.measure(function, self.kernel.context.device, shape)
+            });
+        }
+        self.kernel.familiar.follow(&shapes, shape);
+    }
+
+    /// Notes a launch that the driver called invalid, if that was for its shared memory.
+    #[cold]
+    pub fn refused(&self, session: &Session, shape: Shape) {
+        let mut shapes = self.kernel.shapes.lock().unwrap_or_else(PoisonError::into_inner);
+        self.tell(session, &mut shapes, |shapes, function| shapes.refuse(function, shape));
+    }
+
     fn tell(
         &self,
         session: &Session,
         shapes: &mut Shapes,
-        update: impl FnOnce(&mut Shapes, CUfunction, u32),
+        update: impl FnOnce(&mut Shapes, CUfunction),
     ) {
         let Kernel { id, context, .. } = *self.kernel;
-        context.enter(|| {
-            update(shapes, std::ptr::with_exposed_provenance_mut(self.function), context.device)
-        });
+        // SAFETY: the program is launching the handle.
+        let function =
+            || unsafe { function_of(std::ptr::with_exposed_provenance_mut(self.handle)) };
+        context.enter(|| update(shapes, beside_capture(function)));
         session.note(&Note::Device(DeviceNote::Shapes { id, launches: shapes.launches.clone() }));
     }
 }

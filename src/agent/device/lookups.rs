@@ -16,6 +16,7 @@ use crate::agent::ledger::{Meter, charge};
 use crate::agent::per_process::PerProcess;
 use crate::agent::session::Session;
 use crate::event::LedgerRow;
+use crate::wire::DRIVER_PAGE;
 use Subject::{Function, Image};
 
 interceptors! { |session, real|
@@ -97,10 +98,9 @@ fn first_use(
 
 /// Books what loading took. The first module that calls the heap brings far more than its own size.
 pub fn book(session: &Session, context: &Context, meter: &mut Meter, subject: Subject) {
-    const PAGE: u64 = 2 << 20;
     let Some(bytes) = meter.lap().filter(|&bytes| bytes != 0) else { return };
     let largest = images::instrumented(|_, _| true).iter().map(|image| image.loaded_size).max();
-    let beyond = largest.map_or(0, |size| bytes - size.next_multiple_of(PAGE) as i64);
+    let beyond = largest.map_or(0, |size| bytes - size.next_multiple_of(DRIVER_PAGE) as i64);
     let overhead = if beyond > 0 && beside_capture(|| calls_heap(subject)) { beyond } else { 0 };
     charge(session, context, LedgerRow::Modules, bytes - overhead, None);
     charge(session, context, LedgerRow::KernelHeapOverhead, overhead, None);

@@ -2,6 +2,7 @@
 
 mod costs;
 mod graphs;
+mod handles;
 mod heap;
 mod images;
 mod kernels;
@@ -31,6 +32,6 @@ pub fn context_ended(_session: &'static Session, context: &'static Context) {
 
 /// The driver may now give the handles of some functions to others.
 fn forget_handles() {
-    kernels::forget_handles();
+    handles::forget();
     lookups::forget_handles();
 }

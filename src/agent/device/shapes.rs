@@ -1,5 +1,8 @@
 //! The extremes among one kernel's launches, and the occupancy that they allow.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::kernels::attribute;
 use crate::agent::driver::sys::{self, CUdevice, CUdevice_attribute, CUfunction};
 use crate::agent::driver::{driver, query};
@@ -18,11 +21,40 @@ impl Shape {
     fn threads(&self) -> u32 {
         volume(self.block) as u32
     }
+
+    #[inline]
+    fn threads_and_shared(&self) -> u64 {
+        u64::from(self.threads()) << 32 | u64::from(self.shared)
+    }
 }
 
 #[inline]
 fn volume(dims: [u32; 3]) -> u64 {
     dims.into_iter().fold(1, |volume, dim| volume.saturating_mul(dim.into()))
+}
+
+/// Shapes that tell nothing new, known without a lock. Each field holds on its own, however stale.
+#[derive(Default)]
+pub struct Familiar {
+    least_blocks: AtomicU64,
+    most_blocks: AtomicU64,
+    threads_and_shared: AtomicU64,
+}
+
+impl Familiar {
+    #[inline]
+    pub fn has(&self, shape: Shape) -> bool {
+        let least = self.least_blocks.load(Relaxed);
+        least != 0
+            && (least..=self.most_blocks.load(Relaxed)).contains(&volume(shape.grid))
+            && self.threads_and_shared.load(Relaxed) == shape.threads_and_shared()
+    }
+
+    pub fn follow(&self, shapes: &Shapes, latest: Shape) {
+        self.least_blocks.store(volume(shapes.launches.grid.0), Relaxed);
+        self.most_blocks.store(volume(shapes.launches.grid.1), Relaxed);
+        self.threads_and_shared.store(latest.threads_and_shared(), Relaxed);
+    }
 }
 
 #[derive(Default)]
@@ -36,7 +68,6 @@ pub struct Shapes {
 
 impl Shapes {
     /// True if the shape tells anything new.
-    #[inline]
     pub fn widen(&mut self, shape: Shape) -> bool {
         fn widen<T: Copy>(span: &mut (T, T), value: T, key: impl Fn(T) -> u64) -> bool {
             let end = if key(value) < key(span.0) {
@@ -60,7 +91,6 @@ impl Shapes {
             | (*self.measured(shape) < Some(shape.shared))
     }
 
-    #[inline]
     fn measured(&mut self, shape: Shape) -> &mut Option<u32> {
         &mut self.measured[(shape.threads().div_ceil(WARP).clamp(1, 32) - 1) as usize]
     }

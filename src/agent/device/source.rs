@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use rustix::mm::{MsyncFlags, msync};
 
+use crate::agent::stacks::PAGE;
 use crate::image::{Error, Image, MAX_SIZE, Result};
 
 /// What the CUDA runtime passes in place of a fatbin: `__fatBinC_Wrapper_t`.
@@ -78,8 +79,7 @@ unsafe fn whole<'a>(code: *const c_void) -> Result<&'a [u8]> {
 
 /// A damaged header must get the driver's error, and not a fault in the agent.
 unsafe fn mapped<'a>(start: *const c_void, size: usize) -> Result<&'a [u8]> {
-    const PAGE: usize = 4096;
-    let before = start.addr() % PAGE;
+    let before = start.addr() % PAGE as usize;
     // SAFETY: with this flag the call only checks that the range is mapped; the caller keeps it so.
     unsafe {
         msync(start.wrapping_byte_sub(before).cast_mut(), before + size, MsyncFlags::ASYNC)

@@ -4,14 +4,14 @@ use foldhash::HashMap;
 
 use crate::collect::history::Turn;
 use crate::event::{Fact, HeapId, HeapInfo, HeapKind, Layout, Nanos};
+use crate::wire::DRIVER_PAGE;
 
-const PAGE: u64 = 2 << 20;
 const GRANULE: u64 = 512;
 
 /// What the driver's `cudaMalloc` takes for a request: up to a page is packed with others, and
 /// more has whole pages to itself.
 pub fn driver_footprint(size: u64) -> u64 {
-    round_up(size, if size <= PAGE { GRANULE } else { PAGE })
+    round_up(size, if size <= DRIVER_PAGE { GRANULE } else { DRIVER_PAGE })
 }
 
 pub fn pool_footprint(size: u64) -> u64 {
@@ -44,7 +44,7 @@ impl Heaps {
     pub fn single(&mut self, kind: HeapKind, device: u32, turn: &mut Turn) -> HeapId {
         *self.single.entry((kind, device)).or_insert_with(|| {
             let layout = match kind {
-                HeapKind::Driver => Layout::Pages(PAGE),
+                HeapKind::Driver => Layout::Pages(DRIVER_PAGE),
                 HeapKind::Graph | HeapKind::Pool => Layout::Sampled,
                 _ => Layout::Exact,
             };
