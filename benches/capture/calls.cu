@@ -1,4 +1,5 @@
-// With a number of threads, prints the median nanoseconds of a stream-ordered allocation and its free.
+// With a number of threads, prints the median nanoseconds of a stream-ordered allocation and its free. A second
+// argument is nanoseconds to spin for in each pair, which shows what any delay costs threads that queue for the driver.
 // Without, prints the clock once a first allocation and launch are done.
 #include <algorithm>
 #include <chrono>
@@ -20,16 +21,23 @@ template <class Batch> double median_nanos(int batches, int operations, Batch ba
     return times[times.size() / 2] / operations;
 }
 
+void spin(int nanos) {
+    if (!nanos) return;
+    for (auto end = std::chrono::steady_clock::now() + std::chrono::nanoseconds(nanos); std::chrono::steady_clock::now() < end;) {}
+}
+
 // With several threads it is the wall time for each pair made, since the driver lets one thread in at a time.
-double pairs(int threads) {
-    const int batches = threads == 1 ? 61 : 9, count = threads == 1 ? 8000 : 4000;
+double pairs(int threads, int delay) {
+    const int batches = threads == 1 ? 61 : 7, count = threads == 1 ? 8000 : 16000;
     std::vector<cudaStream_t> streams(threads);
     for (auto &stream : streams) CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     auto work = [=](cudaStream_t stream) {
         void *block;
         for (int i = 0; i < count / threads; i++) {
             CHECK(cudaMallocAsync(&block, 4 * KIB, stream));
+            spin(delay / 2);
             CHECK(cudaFreeAsync(block, stream));
+            spin(delay / 2);
         }
     };
     return median_nanos(batches, count, [&] {
@@ -41,7 +49,10 @@ double pairs(int threads) {
 }
 
 int main(int argc, char **argv) {
-    if (argc > 1) return printf("cudaMallocAsync + free, threads %s: %f\n", argv[1], pairs(atoi(argv[1]))), 0;
+    if (argc > 1) {
+        printf("cudaMallocAsync + free, threads %s: %f\n", argv[1], pairs(atoi(argv[1]), argc > 2 ? atoi(argv[2]) : 0));
+        return 0;
+    }
     void *block;
     CHECK(cudaMalloc(&block, KIB));
     nothing<<<1, 32>>>();

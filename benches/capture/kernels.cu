@@ -47,9 +47,12 @@ double churn_time(int blocks, int threads, int rounds, int pause_ms) {
 }
 
 int main() {
-    CHECK(cudaSetDevice(0));
+    // Where the heap lies in device memory changes its speed by up to 5%, so each round moves it.
+    void *ballast;
+    CHECK(cudaMalloc(&ballast, (atoi(getenv("ROUND")) + 1) * 2 * MIB));
     median("a launch", 41, launch_time);
-    median("32 threads, 100 mallocs and frees each", 5, [] { return churn_time(1, 32, 100, 0); });
-    median("65,536 threads, one malloc and free each", 7, [] { return churn_time(256, 256, 1, 60); });
-    median("the same with no pause for the recorder", 11, [] { return churn_time(256, 256, 1, 0); });
+    median("1 thread, 100 mallocs and frees", 3, [] { return churn_time(1, 1, 100, 0); });
+    median("32 threads, 100 mallocs and frees each", 3, [] { return churn_time(1, 32, 100, 0); });
+    median("65,536 threads, one malloc and free each", 11, [] { return churn_time(256, 256, 1, 20); });
+    median("the same with no pause for the recorder", 21, [] { return churn_time(256, 256, 1, 0); });
 }

@@ -44,7 +44,8 @@ def run(command: list[str]) -> Figures:
 
 def compare(rounds: int, **variants: list[str]) -> dict[str, Figures]:
     seen: dict[str, dict[str, list[float]]] = {variant: defaultdict(list) for variant in variants}
-    for _ in range(rounds):
+    for number in range(rounds):
+        os.environ["ROUND"] = str(number)
         for variant, command in variants.items():
             for name, value in run(command).items():
                 seen[variant][name].append(value)
@@ -56,9 +57,8 @@ def show(what: str, base: float, **others: float) -> None:
     print(f"{what}: {base:,.0f} ns untraced; {added}", flush=True)
 
 
-def native(program: list[str], rounds: int, **tools: list[str]) -> None:
-    variants = {name: [*tool, *program] for name, tool in {"default": [*TOOL, "--"], **tools}.items()}
-    medians = compare(rounds, base=program, **variants)
+def native(program: list[str], rounds: int, **others: list[str]) -> None:
+    medians = compare(rounds, base=program, default=[*TOOL, "--", *program], **others)
     for what, base in medians.pop("base").items():
         show(what, base, **{name: figures[what] for name, figures in medians.items()})
 
@@ -68,12 +68,12 @@ def main() -> None:
     if any([compiler.wait() for compiler in [subprocess.Popen(build) for build in builds]]):
         sys.exit("the benchmarks did not compile")
     nsys = [NSYS, "profile", "-t", "cuda", "--cuda-memory-usage=true", "--force-overwrite=true", "-o", "peer"]
-    no_stacks = [*TOOL, "--stacks", "none", "--"]
+    one, sixteen = [*PIN, "./calls", "1"], ["./calls", "16"]
     benchmarks = {
-        "pair": lambda: native([*PIN, "./calls", "1"], 3, no_stacks=no_stacks, nsys=nsys),
-        "kernels": lambda: native([*PIN, "./kernels"], 3),
+        "pair": lambda: native(one, 3, no_stacks=[*TOOL, "--stacks", "none", "--", *one], nsys=[*nsys, *one]),
+        "kernels": lambda: native([*PIN, "./kernels"], 7),
         "start": lambda: native(["./calls"], 7),
-        "threads": lambda: native(["./calls", "16"], 3),
+        "threads": lambda: native(sixteen, 5, spinning_300_ns=[*sixteen, "300"]),
         "tensors": lambda: subprocess.run([sys.executable, HERE / "tensors.py", BINARY], check=True),
     }
     for name in sys.argv[1:] or benchmarks:

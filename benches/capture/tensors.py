@@ -2,7 +2,7 @@
 
 python benches/capture/tensors.py [BINARY...]
 
-One process for each contender waits on the same core, and they take turns.
+Processes differ by more than a tool adds, so each contender has several. They wait on the same core and take turns.
 """
 
 import json
@@ -15,8 +15,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-ROUNDS = 41
-WORKLOADS = {"torch.empty": 10_000, "torch.empty, 20 frames deep": 10_000, "training step": 8}
+ROUNDS, COPIES = 11, 5
+PEER = "_record_memory_history"
+WORKLOADS = {"torch.empty": 5_000, "torch.empty, 20 frames deep": 5_000, "training step": 5}
 
 
 def serve(with_history: bool) -> None:
@@ -60,31 +61,34 @@ def measure(process: subprocess.Popen[str], workload: str) -> float:
 
 
 def compare(binaries: list[str], folder: str) -> None:
-    script = [sys.executable, __file__]
-    commands = {
-        "plain": [*script, "--serve"],
-        "plain again": [*script, "--serve"],
-        "_record_memory_history": [*script, "--serve-with-history"],
-    }
-    for number, binary in enumerate(binaries):
-        commands[binary] = [binary, "record", "-o", f"{folder}/{number}.ghtrace", "--", *script, "--serve"]
-    pipe = subprocess.PIPE
-    processes = {name: subprocess.Popen(line, stdin=pipe, stdout=pipe, text=True) for name, line in commands.items()}
+    def start(contender: str, number: int) -> subprocess.Popen[str]:
+        tool = [contender, "record", "-o", f"{folder}/{number}.ghtrace", "--"] if contender in binaries else []
+        mode = "--serve-with-history" if contender == PEER else "--serve"
+        pipe = subprocess.PIPE
+        return subprocess.Popen([*tool, sys.executable, __file__, mode], stdin=pipe, stdout=pipe, text=True)
+
+    contenders = ["plain", PEER, *binaries]
+    processes = [start(contender, number) for number, contender in enumerate(contenders * COPIES)]
     for workload in WORKLOADS:
-        rounds = [{name: measure(process, workload) for name, process in processes.items()} for _ in range(ROUNDS)]
-        plain = statistics.median(times["plain"] for times in rounds)
+        rounds = [[measure(process, workload) for process in processes] for _ in range(ROUNDS)]
+        medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
+        plain = statistics.median(medians[:: len(contenders)])
         print(f"{workload}: {plain:,.0f} ns")
-        for name in list(commands)[1:]:
-            added = statistics.median(times[name] - times["plain"] for times in rounds)
-            print(f"  {name}: {added:+,.0f} ns ({added / plain:+.1%})", flush=True)
-    for process in processes.values():
-        process.communicate()
+        for place, contender in enumerate(contenders):
+            copies = [median - plain for median in medians[place :: len(contenders)]]
+            added, spread = statistics.median(copies), f"{min(copies):+,.0f} to {max(copies):+,.0f}"
+            print(f"  {contender}: {added:+,.0f} ns ({added / plain:+.1%}); its processes: {spread}", flush=True)
+    for process in processes:
+        assert process.stdin
+        process.stdin.close()
+    for process in processes:
+        process.wait()
 
 
 def weigh(binary: str, folder: str) -> None:
     trace = Path(folder, "training.ghtrace")
     command = [binary, "record", "-o", str(trace), "--", sys.executable, __file__, "--serve"]
-    subprocess.run(command, input=b"training step\n" * 60, capture_output=True, check=True)
+    subprocess.run(command, input=b"training step\n" * 100, capture_output=True, check=True)
     report = json.loads(subprocess.check_output([binary, "report", str(trace), "--format", "json"]))
     allocs = sum(heap["allocs"] for heap in report["heaps"])
     print(f"trace of a training loop: {trace.stat().st_size / allocs:.1f} bytes for each of {allocs:,} allocations")
