@@ -129,22 +129,13 @@ pub fn record(op: Op) -> Record {
 
 #[inline]
 pub fn thread_id() -> u32 {
-    this_thread().0
-}
-
-#[inline]
-pub fn is_main_thread() -> bool {
-    this_thread().1
-}
-
-#[inline]
-fn this_thread() -> (u32, bool) {
     thread_local! {
-        static CACHED: Cell<(u32, (u32, bool))> = const { Cell::new((0, (0, false))) };
+        static CACHED: Cell<(u32, u32)> = const { Cell::new((u32::MAX, 0)) };
     }
-    if CACHED.get().0 != generation() {
-        let id = rustix::thread::gettid().as_raw_nonzero().get() as u32;
-        CACHED.set((generation(), (id, id == std::process::id())));
+    let (mut made_in, mut id) = CACHED.get();
+    if made_in != generation() {
+        (made_in, id) = (generation(), rustix::thread::gettid().as_raw_nonzero().get() as u32);
+        CACHED.set((made_in, id));
     }
-    CACHED.get().1
+    id
 }

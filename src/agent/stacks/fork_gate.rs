@@ -26,7 +26,7 @@ impl Pass {
         PASSING.fetch_add(1, SeqCst);
         while FORKING.load(SeqCst) != 0 {
             PASSING.fetch_sub(1, SeqCst);
-            let over = falls_to_zero(&FORKING, PATIENCE);
+            let over = falls_to_zero(&FORKING);
             PASSING.fetch_add(1, SeqCst);
             if !over {
                 break;
@@ -42,8 +42,8 @@ impl Drop for Pass {
     }
 }
 
-pub fn falls_to_zero(count: &AtomicU32, patience: Nanos) -> bool {
-    let deadline = now() + patience;
+fn falls_to_zero(count: &AtomicU32) -> bool {
+    let deadline = now() + PATIENCE;
     while count.load(SeqCst) != 0 {
         if now() > deadline {
             return false;
@@ -55,7 +55,7 @@ pub fn falls_to_zero(count: &AtomicU32, patience: Nanos) -> bool {
 
 extern "C" fn before_fork() {
     FORKING.fetch_add(1, SeqCst);
-    falls_to_zero(&PASSING, PATIENCE);
+    falls_to_zero(&PASSING);
 }
 
 extern "C" fn in_parent() {

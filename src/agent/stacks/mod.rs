@@ -106,7 +106,7 @@ impl Stack {
     #[inline]
     fn walk(&self, mut visit: impl FnMut(Raw)) {
         if let Some(start) = self.native {
-            let interpreter = self.python.as_ref().map(|thread| thread.interpreter);
+            let interpreter = self.python.map(|thread| thread.interpreter);
             for address in start.calls().take(MAX_FRAMES) {
                 match interpreter.filter(|interpreter| interpreter.module.contains(&address)) {
                     Some(interpreter) if interpreter.evaluator.contains(&address) => break,
@@ -115,7 +115,7 @@ impl Stack {
                 }
             }
         }
-        if let Some(thread) = &self.python {
+        if let Some(thread) = self.python {
             thread.frames().take(MAX_FRAMES).for_each(|frame| visit(Raw::Python(frame)));
         }
         if let Some(step) = self.backward {

@@ -99,10 +99,17 @@ fn what_python_frees_as_it_shuts_down_is_still_live_at_the_end() {
 
 #[test]
 fn a_daemon_thread_may_be_reading_its_frames_as_python_shuts_down() {
+    /// Freed memory is overwritten, as it might be by its next use.
+    const PRELOAD: &str = r#"LD_PRELOAD="$LD_PRELOAD:$0" MALLOC_PERTURB_=85 GLIBC_TUNABLES=glibc.malloc.tcache_count=0 exec "$@""#;
     let stall = compile("tests/programs/stacks/stall.c", "libstall.so", &["-shared", "-fPIC"]);
     let script = source("tests/programs/stacks/daemon.py");
     for python in pythons().iter().filter(|python| python.supported) {
-        let run = Recorded::new("python", &[&python.path, &script, &stall]);
-        assert_eq!(run.site(run.allocs()[0].call.stack), "daemon.py:16");
+        for place in ["state", "frames"] {
+            let run = Recorded::new(
+                "python",
+                &[&"sh", &"-c", &PRELOAD, &stall, &python.path, &script, &place],
+            );
+            assert_eq!(run.site(run.allocs()[0].call.stack), "daemon.py:16");
+        }
     }
 }

@@ -1,4 +1,4 @@
-"""Exits while a daemon thread is stopped in the agent, most likely among its many frames."""
+"""Exits while a daemon thread is stopped in the agent: at its state, or most likely among its many frames."""
 
 import ctypes
 import sys
@@ -22,4 +22,4 @@ def work(depth):
 thread = threading.Thread(target=work, args=[800], daemon=True)
 thread.start()
 working.wait()
-ctypes.CDLL(sys.argv[1]).stall(ctypes.c_ulong(thread.ident))
+ctypes.CDLL(None).stall(ctypes.c_ulong(thread.ident), sys.argv[1] == "state")

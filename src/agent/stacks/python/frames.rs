@@ -61,10 +61,12 @@ impl Reader {
         (object != 0).then(|| unsafe { read(address) })
     }
 
+    /// An interpreter that shuts down says so, and then frees the state of each daemon thread, though
+    /// not its frames. So what was read from the state counts only if it has not said so by then.
     #[inline]
     pub fn top_frame(self, state: u64) -> Option<u64> {
         let layout = &self.interpreter.layout;
-        let top = self.field(state, layout.top_frame)?;
+        let top = self.field(state, layout.top_frame).filter(|_| self.interpreter.is_running())?;
         layout.in_c_frame.map_or(Some(top), |offset| self.field(top, offset))
     }
 

@@ -3,7 +3,6 @@
 
 mod frames;
 mod layout;
-mod shutdown;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
@@ -14,7 +13,6 @@ use std::sync::atomic::Ordering::Relaxed;
 pub use frames::Frame;
 use frames::{Frames, Reader};
 use layout::Layout;
-use shutdown::{Api, Reading};
 
 use super::{MAX_FRAMES, function_at, modules};
 use crate::agent::lookup;
@@ -32,18 +30,17 @@ pub struct Interpreter {
     layout: Layout,
     code_type: u64,
     string_type: u64,
-    is_running: unsafe extern "C" fn() -> c_int,
+    is_initialized: unsafe extern "C" fn() -> c_int,
     thread_state: unsafe extern "C" fn() -> u64,
     line_of: unsafe extern "C" fn(u64, c_int) -> c_int,
-    api: Api,
     /// The layout has been seen to fit, or not to. Until then every read is checked.
     fits: OnceLock<bool>,
 }
 
+#[derive(Clone, Copy)]
 pub struct Thread {
     pub interpreter: &'static Interpreter,
     top_frame: u64,
-    _reading: Reading,
 }
 
 impl Thread {
@@ -55,23 +52,21 @@ impl Thread {
             look(session, global);
             LOOKED.store(true, Relaxed);
         }
-        let (interpreter, reading) = (INTERPRETER.get()?, Reading::begin()?);
-        // SAFETY: neither needs the GIL.
-        let state =
-            unsafe { ((interpreter.is_running)() != 0).then(|| (interpreter.thread_state)())? };
-        if state == 0 {
-            return None;
-        }
-        reading.insure(&interpreter.api);
-        if !interpreter.fits.get().copied().or_else(|| interpreter.try_on(session, state))? {
+        let interpreter = INTERPRETER.get()?;
+        // SAFETY: it needs no GIL, and gives null without an interpreter.
+        let state = unsafe { (interpreter.thread_state)() };
+        if state == 0
+            || !interpreter.is_running()
+            || !interpreter.fits.get().copied().or_else(|| interpreter.try_on(session, state))?
+        {
             return None;
         }
         let top_frame = Reader::trusting(interpreter).top_frame(state)?;
-        (top_frame != 0).then_some(Self { interpreter, top_frame, _reading: reading })
+        (top_frame != 0).then_some(Self { interpreter, top_frame })
     }
 
     #[inline]
-    pub fn frames(&self) -> Frames {
+    pub fn frames(self) -> Frames {
         Reader::trusting(self.interpreter).frames(self.top_frame)
     }
 }
@@ -85,9 +80,8 @@ pub fn is_found() -> bool {
 #[inline]
 pub fn notice_shutdown(session: &Session) {
     static NOTICED: AtomicBool = AtomicBool::new(false);
-    // SAFETY: it needs no GIL. `fits` is set only once Python code has run.
-    let over =
-        |python: &Interpreter| unsafe { (python.is_running)() } == 0 && python.fits.get().is_some();
+    // `fits` is set only once Python code has run.
+    let over = |python: &Interpreter| !python.is_running() && python.fits.get().is_some();
     if INTERPRETER.get().is_some_and(over) && !NOTICED.swap(true, Relaxed) {
         session.note(&Note::Teardown);
     }
@@ -153,13 +147,18 @@ impl Interpreter {
                 version,
                 code_type: find(c"PyCode_Type")? as u64,
                 string_type: find(c"PyUnicode_Type")? as u64,
-                is_running: function(find(c"Py_IsInitialized")?),
+                is_initialized: function(find(c"Py_IsInitialized")?),
                 thread_state: function(find(c"PyGILState_GetThisThreadState")?),
                 line_of: function(find(c"PyCode_Addr2Line")?),
-                api: Api::new(&find)?,
                 fits: OnceLock::new(),
             })
         }
+    }
+
+    #[inline]
+    fn is_running(&self) -> bool {
+        // SAFETY: it needs no GIL.
+        unsafe { (self.is_initialized)() != 0 }
     }
 
     /// Walks a thread's frames with checked reads. `None` if it has none to judge by.
@@ -169,7 +168,8 @@ impl Interpreter {
         let fits = match reader.top_frame(state) {
             Some(0) => return None,
             Some(top) => reader.frames(top).are_sound(MAX_FRAMES),
-            None => false,
+            None if self.is_running() => false,
+            None => return None,
         };
         if !fits {
             refuse(session, &self.version);
