@@ -15,10 +15,11 @@ mod view;
 mod whatif;
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::units::printable;
 
@@ -67,7 +68,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    run(Cli::parse()).unwrap_or_else(|error| {
+    parse().and_then(run).unwrap_or_else(|error| {
         // Whoever reads the output has seen enough, as `head` does.
         if error
             .downcast_ref::<io::Error>()
@@ -77,6 +78,16 @@ pub fn main() -> ExitCode {
         }
         say(&format!("{error:#}"));
         ExitCode::from(2)
+    })
+}
+
+fn parse() -> Result<Cli> {
+    Cli::try_parse().or_else(|error| {
+        // The option that clap refuses may be that of a program, or of a misspelt subcommand.
+        let lenient = Cli::command().ignore_errors(true).try_get_matches().unwrap_or_default();
+        let files = lenient.try_get_many::<PathBuf>("files").ok().flatten();
+        view::refuse_misplaced(&files.unwrap_or_default().cloned().collect::<Vec<_>>(), true)?;
+        error.exit()
     })
 }
 

@@ -21,6 +21,7 @@ use crate::tui::{self, Ending, Options};
 
 /// The lines of the program's output that are left on the terminal when the view closes.
 const LAST_LINES: usize = 20;
+const DASHES: &str = "put the command to run after `--`, as in: gpuheap-top";
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -45,12 +46,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     replay(args.files, args.cache, None)
 }
 
-/// Whatever is not a subcommand is parsed as files, so the usual slips end up here.
-fn refuse_slips(Args { files, capture, .. }: &Args) -> Result<()> {
-    const DASHES: &str = "put the command to run after `--`, as in: gpuheap-top";
-    let Some(first) = files.first() else { bail!("{DASHES} -o app.ghtrace -- ./app") };
-    if is_program(first) {
-        let (program, rest) = (first.display(), if files.len() > 1 { " ..." } else { "" });
+/// Whatever is not a subcommand is parsed as files, so the usual slips end up here. With `cut_short`,
+/// more words followed that could not be parsed.
+pub fn refuse_misplaced(files: &[PathBuf], cut_short: bool) -> Result<()> {
+    if let Some(first) = files.first().filter(|first| is_program(first)) {
+        let (program, rest) =
+            (first.display(), if cut_short || files.len() > 1 { " ..." } else { "" });
         bail!("{program} is a program: {DASHES} -- {program}{rest}");
     }
     for file in files.iter().filter(|file| !file.exists()) {
@@ -61,6 +62,12 @@ fn refuse_slips(Args { files, capture, .. }: &Args) -> Result<()> {
             );
         }
     }
+    Ok(())
+}
+
+fn refuse_slips(Args { files, capture, .. }: &Args) -> Result<()> {
+    let Some(first) = files.first() else { bail!("{DASHES} -o app.ghtrace -- ./app") };
+    refuse_misplaced(files, false)?;
     if capture.output.is_some() && first.is_file() {
         bail!(
             "a replay writes no file; for a report, use `gpuheap-top report FILE -o OUT`. \

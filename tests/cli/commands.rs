@@ -35,3 +35,23 @@ fn the_man_page_and_completions_have_every_command_but_the_hidden_ones() {
         assert!(!text.contains("__recorder") && !text.contains("__workload"));
     }
 }
+
+#[test]
+fn an_option_of_a_program_or_of_a_misspelt_subcommand_gets_the_hint() {
+    for (line, hint) in [
+        (
+            "sh -u x.sh",
+            "sh is a program: put the command to run after `--`, as in: gpuheap-top -- sh ...",
+        ),
+        ("-o a.ghtrace sh x.sh --steps 3", "gpuheap-top -- sh ..."),
+        ("sh x.sh --stacks 3", "gpuheap-top -- sh ..."),
+        ("sh x.sh -- 3", "gpuheap-top -- sh ..."),
+        ("reprot a.ghtrace --format json", "did you mean `gpuheap-top report ...`"),
+        ("a.ghtrace --colour", "unexpected argument '--colour'"),
+        ("report sh --colour", "unexpected argument '--colour'"),
+    ] {
+        let output = Scratch::new().run(&line.split(' ').collect::<Vec<_>>());
+        assert_eq!(output.status.code(), Some(2));
+        assert!(stderr(&output).contains(hint), "{line}: {}", stderr(&output));
+    }
+}
