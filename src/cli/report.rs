@@ -27,7 +27,7 @@ pub struct Args {
     /// Overwrite OUT even if it is a trace
     #[arg(long)]
     force: bool,
-    /// Exit with 1 on a kind of finding, on `any`, or above a limit such as 'peak>10GiB' or 'fragmentation>25%'; else with 2 if the trace is incomplete or empty
+    /// Exit with 1 on a kind of finding, on `any`, or above a limit such as 'peak>10GiB' or 'fragmentation>25%'; else with 2 if calls that could have tripped it were not recorded
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     fail_on: Vec<Rule>,
     #[command(flatten)]
@@ -61,7 +61,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if tripped {
         return Ok(ExitCode::FAILURE);
     }
-    if let Some(gap) = report.missing_evidence().filter(|_| !args.fail_on.is_empty()) {
+    if let Some(gap) = report.missing_evidence(&args.fail_on).filter(|_| !args.fail_on.is_empty()) {
         bail!("no --fail-on rule tripped, but that is no pass: {gap}");
     }
     written.map(|()| ExitCode::SUCCESS)

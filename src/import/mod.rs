@@ -17,8 +17,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use crate::event::{Definition, Registrar, Sink};
+use crate::model::{Heap, Summary};
 use crate::trace::{self, Trace, Writer};
 use input::Input;
+
+pub const NOTHING_RECORDED: &str = "nothing was recorded";
 
 /// The files that these names stand for, each once. `-` is standard input.
 pub fn sources(names: &[PathBuf]) -> Vec<PathBuf> {
@@ -42,10 +45,10 @@ pub fn open(paths: &[PathBuf]) -> Result<Trace> {
     for path in &paths {
         let mut trace = open_one(path)?;
         trace.verify()?;
-        warnings.extend(
-            trace.integrity().warning().map(|warning| format!("{}: {warning}", path.display())),
-        );
         let summary = trace.summary()?;
+        let empty = || is_empty(&trace, &summary).then(|| NOTHING_RECORDED.into());
+        let warning = trace.integrity().warning().or_else(empty);
+        warnings.extend(warning.map(|warning| format!("{}: {warning}", path.display())));
         ranked.push((Reverse((summary.first_oom.is_some(), summary.peak_used)), trace));
     }
     // The worst rank first: one that ran out of memory, or else the one that used most.
@@ -55,6 +58,14 @@ pub fn open(paths: &[PathBuf]) -> Result<Trace> {
         warnings.into_iter().for_each(|warning| writer.define(Definition::Warning(warning)));
         trace::merge(&traces, writer)
     })?)
+}
+
+/// A snapshot without a history has no calls either, but it has memory.
+pub fn is_empty(trace: &Trace, summary: &Summary) -> bool {
+    let has_memory = |heap: &Heap| heap.figures().reserved.max(heap.figures().used) > Some(0);
+    summary.calls() == 0
+        && summary.peak_used == 0
+        && !trace.model_at(summary.end.events).is_ok_and(|end| end.heaps().iter().any(has_memory))
 }
 
 /// For a command that reads everything: a damaged trace is cut to its intact part first.

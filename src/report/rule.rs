@@ -8,6 +8,7 @@ use super::Report;
 use super::data::HeapReport;
 use crate::event::HeapKind;
 use crate::findings::{Kind, plural};
+use crate::import::{self, NOTHING_RECORDED};
 use crate::units::{self, bytes, count, percent};
 
 #[derive(Clone, Debug)]
@@ -131,24 +132,39 @@ impl Figure {
 }
 
 impl Report {
-    /// Why a rule that does not trip proves nothing, if that is so.
-    pub fn missing_evidence(&self) -> Option<String> {
+    /// Why rules that do not trip prove nothing, if that is so.
+    pub fn missing_evidence(&self, rules: &[Rule]) -> Option<String> {
         let trace = &self.source.trace;
-        // A snapshot without a history has memory, but no calls.
-        let is_empty = self.events == 0
-            && self.heaps.iter().all(|heap| heap.peak.reserved.max(heap.peak.used) <= Some(0));
         if !trace.is_whole() {
             let inherited = || "a file that it was made from was cut short or damaged".into();
             Some(trace.integrity().warning().unwrap_or_else(inherited))
         } else if self.lost_events > 0 {
             Some(format!("{} could not be recorded", plural(self.lost_events, "call")))
+        } else if import::is_empty(trace, &self.source.summary) {
+            Some(NOTHING_RECORDED.into())
         } else {
-            is_empty.then(|| "nothing was recorded".into())
+            let warnings = &trace.catalog().warnings;
+            warnings.iter().find(|it| rules.iter().any(|rule| rule.is_blinded_by(it))).cloned()
         }
     }
 }
 
 impl Rule {
+    /// Whether a warning tells of calls that could have tripped it. Their number is not known, so
+    /// these words are all that a trace has of them.
+    fn is_blinded_by(&self, warning: &str) -> bool {
+        let is_of_the_host = matches!(
+            self.test,
+            Test::Finding(Some(Kind::Oom | Kind::Leak | Kind::Pinned | Kind::Stall | Kind::Churn))
+                | Test::Above(Figure::Reserved, _)
+                | Test::AtLeast(Figure::Reserved, _)
+        );
+        match warning.split_once(" are not recorded: ") {
+            Some((calls, _)) => !(is_of_the_host && calls.contains("in-kernel heap calls")),
+            None => warning.ends_with(NOTHING_RECORDED),
+        }
+    }
+
     /// Says why, if the rule trips. A figure that is unknown is an error, and never a pass.
     pub fn check(&self, report: &Report) -> Result<Option<String>> {
         let text = &self.text;

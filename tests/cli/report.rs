@@ -7,7 +7,7 @@ use gpuheap_top::event::{Fact, ProcessInfo, Registrar};
 use gpuheap_top::trace::Writer;
 use serde_json::{Value, json};
 
-use crate::support::{MIB, Scratch, TRACE, assert_has, source, stderr, succeeded};
+use crate::support::{MIB, Scratch, TRACE, assert_has, build, source, stderr, succeeded};
 
 fn path(file: &str) -> String {
     source(file).to_str().unwrap().into()
@@ -109,7 +109,7 @@ fn the_bucket_cache_takes_its_settings_and_stops_at_the_moment() {
 fn a_recording_ends_with_its_findings_and_the_next_command() {
     let scratch = Scratch::new();
     let mut record = scratch.tool(&["record", "-o", "my run.ghtrace", "--"]);
-    let run = record.arg(crate::support::build::program("plain")).arg("failures").output();
+    let run = record.arg(build::program("plain")).arg("failures").output();
     let said = stderr(&succeeded(run.unwrap()));
     assert!(said.contains("oom (full): cudaMalloc of 160 GiB"), "{said}");
     assert!(said.ends_with("gpuheap-top report 'my run.ghtrace'\n"), "{said}");
@@ -162,6 +162,23 @@ fn a_gate_does_not_pass_on_missing_evidence() {
     gate(&[&whole, "cut"], "oom", 2, "cut short");
     gate(&[&whole, "cut"], "pinned", 1, "failed on `pinned`");
     scratch.stdout(&["report", "cut"]);
+
+    gate(&[&whole, "empty"], "oom", 2, "empty: nothing was recorded");
+    scratch.stdout(&["export", &whole, "empty", "--format", "ghtrace", "-o", "merged"]);
+    gate(&["merged"], "oom", 2, "empty: nothing was recorded");
+
+    // Without a linked image to give, the stand-in's linker refuses, and the kernels are uncovered.
+    let mut record = scratch.tool(&["record", "-o", TRACE, "--", "sh", "-c"]);
+    record.arg(r#""$0" churn && "$1" calls "$2""#).args(["plain", "kernels"].map(build::program));
+    succeeded(record.arg(path("tests/images/rows.fatbin")).output().unwrap());
+    for rule in ["any", "kernel_heap", "oom,bad_free", "peak>1GiB", "failed>0", "lost>0"] {
+        gate(&[TRACE], rule, 2, "in-kernel heap calls of");
+    }
+    gate(&[TRACE], "oom,leak,pinned,stall,churn,reserved>1GiB", 0, "");
+
+    let old = build::compile("tests/programs/old_version.c", "old_version", &["-l:libcuda.so.1"]);
+    succeeded(scratch.tool(&["record", "-o", "old", "--"]).arg(old).output().unwrap());
+    gate(&["old"], "oom", 2, "calls of cuMemAlloc are not recorded");
 }
 
 #[test]
