@@ -28,7 +28,7 @@ void spin(int nanos) {
 
 // With several threads it is the wall time for each pair made, since the driver lets one thread in at a time.
 double pairs(int threads, int delay) {
-    const int batches = threads == 1 ? 61 : 7, count = threads == 1 ? 8000 : 16000;
+    const int batches = threads == 1 ? 25 : 7, count = threads == 1 ? 8000 : 16000;
     std::vector<cudaStream_t> streams(threads);
     for (auto &stream : streams) CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     auto work = [=](cudaStream_t stream) {

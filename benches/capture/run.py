@@ -44,8 +44,7 @@ def run(command: list[str]) -> Figures:
 
 def compare(rounds: int, **variants: list[str]) -> dict[str, Figures]:
     seen: dict[str, dict[str, list[float]]] = {variant: defaultdict(list) for variant in variants}
-    for number in range(rounds):
-        os.environ["ROUND"] = str(number)
+    for _ in range(rounds):
         for variant, command in variants.items():
             for name, value in run(command).items():
                 seen[variant][name].append(value)
@@ -63,16 +62,24 @@ def native(program: list[str], rounds: int, **others: list[str]) -> None:
         show(what, base, **{name: figures[what] for name, figures in medians.items()})
 
 
+def kernels() -> None:
+    figures = compare(3, both=[*TOOL, "--", *PIN, "./kernels"])["both"]
+    for what, traced in figures.items():
+        if base := figures.get(f"untraced {what}"):
+            show(what, base, default=traced)
+
+
 def main() -> None:
-    builds = [["nvcc", "-O2", "-arch=native", f"{HERE}/{name}.cu", "-o", name] for name in ("calls", "kernels")]
+    outputs = {"calls": ["-o", "calls"], "kernels": ["-lcuda", "-o", "kernels"], "churn": ["-cubin"]}
+    builds = [["nvcc", "-O2", "-arch=native", f"{HERE}/{name}.cu", *flags] for name, flags in outputs.items()]
     if any([compiler.wait() for compiler in [subprocess.Popen(build) for build in builds]]):
         sys.exit("the benchmarks did not compile")
     nsys = [NSYS, "profile", "-t", "cuda", "--cuda-memory-usage=true", "--force-overwrite=true", "-o", "peer"]
     one, sixteen = [*PIN, "./calls", "1"], ["./calls", "16"]
     benchmarks = {
         "pair": lambda: native(one, 3, no_stacks=[*TOOL, "--stacks", "none", "--", *one], nsys=[*nsys, *one]),
-        "kernels": lambda: native([*PIN, "./kernels"], 7),
-        "start": lambda: native(["./calls"], 7),
+        "kernels": kernels,
+        "start": lambda: native(["./calls"], 11),
         "threads": lambda: native(sixteen, 5, spinning_300_ns=[*sixteen, "300"]),
         "tensors": lambda: subprocess.run([sys.executable, HERE / "tensors.py", BINARY], check=True),
     }

@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-ROUNDS, COPIES = 11, 5
+ROUNDS, COPIES = 9, 7
 PEER = "_record_memory_history"
 WORKLOADS = {"torch.empty": 5_000, "torch.empty, 20 frames deep": 5_000, "training step": 5}
 
@@ -64,8 +64,8 @@ def compare(binaries: list[str], folder: str) -> None:
     def start(contender: str, number: int) -> subprocess.Popen[str]:
         tool = [contender, "record", "-o", f"{folder}/{number}.ghtrace", "--"] if contender in binaries else []
         mode = "--serve-with-history" if contender == PEER else "--serve"
-        pipe = subprocess.PIPE
-        return subprocess.Popen([*tool, sys.executable, __file__, mode], stdin=pipe, stdout=pipe, text=True)
+        command, pipe = [*tool, sys.executable, __file__, mode], subprocess.PIPE
+        return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True)
 
     contenders = ["plain", PEER, *binaries]
     processes = [start(contender, number) for number, contender in enumerate(contenders * COPIES)]
@@ -79,8 +79,7 @@ def compare(binaries: list[str], folder: str) -> None:
             added, spread = statistics.median(copies), f"{min(copies):+,.0f} to {max(copies):+,.0f}"
             print(f"  {contender}: {added:+,.0f} ns ({added / plain:+.1%}); its processes: {spread}", flush=True)
     for process in processes:
-        assert process.stdin
-        process.stdin.close()
+        process.terminate()
     for process in processes:
         process.wait()
 
