@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
@@ -68,6 +69,19 @@ impl SharedMemory {
         let start =
             unsafe { rustix::mm::mmap(std::ptr::null_mut(), size, access, flags, file, 0)? };
         Ok(Self { start: NonNull::new(start.cast()).ok_or(io::ErrorKind::AddrNotAvailable)?, size })
+    }
+
+    /// Gives these bytes their pages now, where the kernel can, so that the other side need not.
+    pub fn populate(&self, bytes: Range<usize>) {
+        let (start, end) = (bytes.start.min(self.size), bytes.end.min(self.size));
+        // SAFETY: the range is within this mapping, and the advice does not change its content.
+        let _ = unsafe {
+            rustix::mm::madvise(
+                self.as_ptr().add(start).cast(),
+                end.saturating_sub(start),
+                Advice::LinuxPopulateWrite,
+            )
+        };
     }
 
     pub fn as_ptr(&self) -> *mut u8 {

@@ -13,6 +13,9 @@ use crate::wire::{Note, Op, Record, SharedMemory, now};
 /// Small enough for the processor's cache, and to give every process its turn.
 const BATCH_SLOTS: u64 = 4096;
 
+/// In the first lap, so many bytes ahead of the writers have their pages.
+const POPULATED_AHEAD: usize = 1 << 20;
+
 #[derive(Debug)]
 pub struct Reader {
     memory: SharedMemory,
@@ -20,6 +23,7 @@ pub struct Reader {
     /// Kept here, since the program can overwrite the copy in the header.
     tail: u64,
     lost: u64,
+    populated: usize,
 }
 
 #[derive(Debug, Default)]
@@ -36,7 +40,7 @@ pub struct Batch {
 impl Reader {
     pub fn accept(sent: OwnedFd) -> io::Result<Self> {
         let (memory, file) = SharedMemory::accept(sent, SIZE)?;
-        Ok(Self { memory, file, tail: 0, lost: 0 })
+        Ok(Self { memory, file, tail: 0, lost: 0, populated: 0 })
     }
 
     pub fn header(&self) -> &Header {
@@ -87,6 +91,16 @@ impl Reader {
         batch.behind = self.tail - start == BATCH_SLOTS;
         if self.tail != start {
             slots.free_up_to(self.tail);
+            self.populate();
+        }
+    }
+
+    /// A process that makes few calls is spared the memory.
+    fn populate(&mut self) {
+        let read = self.tail.min(CAPACITY as u64) as usize * size_of::<Record>();
+        let wanted = (read + read.min(POPULATED_AHEAD)).next_multiple_of(POPULATED_AHEAD / 8);
+        if wanted > self.populated {
+            self.memory.populate(std::mem::replace(&mut self.populated, wanted)..wanted);
         }
     }
 }

@@ -75,6 +75,8 @@ impl<W: Word> Slots<'_, W> {
     pub fn write(&self, position: u64, record: Record) {
         let words: [u64; WORDS] = bytemuck::cast(Record { stamp: stamp(position), ..record });
         let slot = self.slot(position);
+        // In the first lap, a read makes the kernel map the neighbouring pages too. A write would not.
+        std::hint::black_box(slot[0].load(Relaxed));
         for word in 1..WORDS {
             slot[word].store(words[word], Relaxed);
         }
