@@ -118,7 +118,8 @@ impl Process {
         }
         let last = self.ended && !batch.behind;
         translators.frameworks.flush(turn, last);
-        if translators.device.drain(turn, last) || batch.behind {
+        let on_gpu = translators.device.drain(turn, last);
+        if on_gpu == Activity::Behind || batch.behind {
             return Activity::Behind;
         }
 
@@ -142,7 +143,7 @@ impl Process {
             self.next_sample =
                 now + (100 * (wire::now() - now)).clamp(SAMPLE_INTERVAL, 40 * SAMPLE_INTERVAL);
         }
-        if batch.records.is_empty() { Activity::Idle } else { Activity::Busy }
+        if batch.records.is_empty() { on_gpu } else { Activity::Busy }
     }
 }
 

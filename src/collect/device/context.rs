@@ -8,6 +8,7 @@ use super::attribution::Attribution;
 use super::clock::Clock;
 use super::reader::{Batch, Reader};
 use crate::collect::history::Turn;
+use crate::collect::process::Activity;
 use crate::event::{
     Action, Alloc, Api, BadFree, Call, Caller, Certainty, Fact, Failure, Free, GpuThread, HeapId,
     HeapInfo, HeapKind, Layout, Nanos,
@@ -66,12 +67,12 @@ impl ContextHeap {
         self.reserved.get_or_insert_with(reserve).0
     }
 
-    /// True if more is waiting. With `stopped`, its kernels have run for the last time.
-    pub fn drain(&mut self, heaps: &mut Heaps, turn: &mut Turn, stopped: bool) -> bool {
+    /// With `stopped`, its kernels have run for the last time.
+    pub fn drain(&mut self, heaps: &mut Heaps, turn: &mut Turn, stopped: bool) -> Activity {
         let Some(reader) = &mut self.reader else {
             // The agent had a ring, which never got here.
             lose(u64::from(stopped && std::mem::take(&mut self.serial) > 0), turn);
-            return false;
+            return Activity::Idle;
         };
         let mut batch = std::mem::take(&mut heaps.batch);
         reader.read(&mut batch, self.serial, stopped);
@@ -89,7 +90,11 @@ impl ContextHeap {
             }
         }
         heaps.batch = batch;
-        heaps.batch.behind
+        match &heaps.batch {
+            Batch { behind: true, .. } => Activity::Behind,
+            Batch { calls, .. } if calls.is_empty() => Activity::Idle,
+            _ => Activity::Busy,
+        }
     }
 
     #[inline]

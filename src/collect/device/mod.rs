@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::os::fd::OwnedFd;
 
 use super::history::Turn;
+use super::process::Activity;
 use crate::event::{KernelId, KernelInfo, Nanos};
 use crate::wire::device::{DeviceMemory, DeviceNote};
 use context::{ContextHeap, Heaps};
@@ -80,23 +81,23 @@ impl Device {
         self.launches.kernel(agent_id)
     }
 
-    /// Ends each turn; true if more is waiting. With `ended`, the process is gone.
-    pub fn drain(&mut self, turn: &mut Turn, ended: bool) -> bool {
+    /// Ends each turn. With `ended`, the process is gone.
+    pub fn drain(&mut self, turn: &mut Turn, ended: bool) -> Activity {
         context::lose(std::mem::take(&mut self.unmapped), turn);
-        let mut behind = false;
+        let mut most = Activity::Idle;
         for context in self.contexts.values_mut() {
-            behind |= context.drain(&mut self.heaps, turn, ended);
+            most = most.max(context.drain(&mut self.heaps, turn, ended));
         }
-        if !behind {
+        if most != Activity::Behind {
             self.launches.flush(turn, ended.then_some(turn.now));
         }
-        behind
+        most
     }
 
     /// Reports what the context's kernels did up to its end.
     pub fn before_teardown(&mut self, context: u32, time: Nanos, turn: &mut Turn) {
         if let Some(context) = self.contexts.get_mut(&context) {
-            while context.drain(&mut self.heaps, turn, true) {}
+            while context.drain(&mut self.heaps, turn, true) == Activity::Behind {}
         }
         self.launches.flush(turn, Some(time));
     }
