@@ -27,11 +27,15 @@ thread_local! {
 /// It can step back by a few nanoseconds, so subtract with saturation.
 #[inline]
 pub fn now() -> Nanos {
+    at(ticks()).unwrap_or_else(drop_anchor)
+}
+
+/// The time of a count of ticks, if that is from this thread's present millisecond.
+#[inline]
+pub fn at(ticks: u64) -> Option<Nanos> {
     let anchor = ANCHOR.get();
-    match ticks().wrapping_sub(anchor.ticks) {
-        elapsed @ ..MAX_TICKS if anchor.rate != 0 => anchor.time + ((elapsed * anchor.rate) >> 32),
-        _ => drop_anchor(),
-    }
+    let elapsed = ticks.wrapping_sub(anchor.ticks);
+    (elapsed < MAX_TICKS && anchor.rate != 0).then(|| anchor.time + ((elapsed * anchor.rate) >> 32))
 }
 
 #[inline]

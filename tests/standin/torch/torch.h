@@ -27,6 +27,7 @@ struct TraceEntry {
     void *stream;
     size_t size;
     std::pair<unsigned long long, unsigned long long> pool;
+    uint64_t ticks = __builtin_ia32_rdtsc();
 };
 }
 }

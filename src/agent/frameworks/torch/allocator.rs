@@ -169,4 +169,14 @@ impl Allocator {
         // SAFETY: where there is a pool's id, it comes next.
         if self.has_pools { unsafe { entry.add(1).cast::<[u64; 2]>().read() } } else { [0; 2] }
     }
+
+    /// The processor's counter when the entry was made.
+    ///
+    /// # Safety
+    /// `entry` must be a whole `TraceEntry`.
+    #[inline]
+    pub unsafe fn ticks(&self, entry: *const Entry) -> u64 {
+        // SAFETY: it comes after the pool's id, or in its place.
+        unsafe { entry.add(1).cast::<u64>().add(if self.has_pools { 2 } else { 0 }).read() }
+    }
 }

@@ -8,13 +8,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::allocator::{Entry, action};
 use super::{ALLOCATOR, start, workspace};
 use crate::agent::driver::{driver, query};
-use crate::agent::frameworks::stamped;
 use crate::agent::guard::{Inside, contained};
 use crate::agent::interpose::Arguments;
-use crate::agent::session::{self, Session};
-use crate::agent::stacks;
-use crate::wire::Record;
+use crate::agent::session::{self, Session, thread_id};
+use crate::agent::{clock, stacks};
 use crate::wire::frameworks::Kind;
+use crate::wire::{Op, Record};
 
 /// What the trace has said of the call that this thread is in.
 #[derive(Clone, Copy)]
@@ -27,6 +26,8 @@ enum Said {
 
 thread_local! {
     static SAID: Cell<Said> = const { Cell::new(Said::Nothing) };
+    /// When it said so. The processor's counter is slow to read, and PyTorch has just read it.
+    static TICKS: Cell<u64> = const { Cell::new(0) };
 }
 
 interpose!("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE", usage);
@@ -42,7 +43,13 @@ fn ordinal(device: u64) -> Option<u8> {
 
 #[inline]
 fn on(device: u8, kind: Kind) -> Record {
-    Record { result: device.into(), ..stamped(kind) }
+    let time = clock::at(TICKS.take()).unwrap_or_else(clock::now);
+    Record {
+        code: kind as u8,
+        result: device.into(),
+        thread: thread_id(),
+        ..Record::new(Op::Framework, time)
+    }
 }
 
 /// A forked child that drops its parent's tensors has no session, and nothing to report.
@@ -111,8 +118,12 @@ pub unsafe extern "C" fn track(_closure: *const c_void, entry: *const Entry) {
             SAID.set(Said::Nothing);
         }
         // SAFETY: as above.
-        _ => drop(contained(|| unsafe { publish(entry) })),
+        _ => return _ = contained(|| unsafe { publish(entry) }),
     }
+    // SAFETY: as above.
+    TICKS.set(
+        ALLOCATOR.get().and_then(Option::as_ref).map_or(0, |found| unsafe { found.ticks(entry) }),
+    );
 }
 
 /// For the entries that no call of the scalar hook completes.
