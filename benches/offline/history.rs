@@ -1,13 +1,17 @@
-//! Made-up histories of any size: random sizes and lifetimes in PyTorch-like heaps.
+//! Made-up histories of any size, with random sizes and lifetimes.
 
+use foldhash::HashMap;
 use gpuheap_top::event::{
-    Action, Alloc, Api, Call, Caller, Definition, Fact, Frame, Free, HeapId, HeapInfo, HeapKind,
-    Language, Layout, ProcessInfo, Recording, Region, Registrar, Sink, StackId,
+    Action, Alloc, Api, Call, Caller, Definition, Fact, Frame, FrameId, Free, GpuThread, HeapId,
+    HeapInfo, HeapKind, KernelInfo, Language, Layout, ProcessId, ProcessInfo, Recording, Region,
+    Registrar, Sink, StackId,
 };
+use gpuheap_top::model::arena_footprint;
 
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub name: &'static str,
+    pub heap: HeapKind,
     pub events: u64,
     /// Over all processes.
     pub live_blocks: usize,
@@ -16,7 +20,7 @@ pub struct Shape {
     pub stack_depth: usize,
 }
 
-/// Sizes run from 512 B to 32 MiB, and small ones are commoner.
+/// Sizes run from 512 B to 32 MiB, or from 8 B to 512 KiB in a kernel, and small ones are commoner.
 const CLASSES: usize = 16;
 const SEGMENT: u64 = 2 << 20;
 
@@ -35,65 +39,65 @@ pub fn write(shape: Shape, sink: impl Sink) {
         timed: true,
         ..Recording::default()
     }));
+    let mut frames = HashMap::default();
     let stacks: Vec<_> =
-        (0..shape.stacks).map(|_| stack(shape, &mut history, &mut random)).collect();
-    let allocator = |rank| {
-        let process = history.process(ProcessInfo {
-            pid: Some(1000 + rank),
-            name: "train".into(),
-            rank: Some(rank),
-            host: None,
-        });
-        let heap = history.heap(HeapInfo::new(process, 0, HeapKind::Torch, Layout::Regions));
-        Allocator { heap, free: Default::default(), live: Vec::new(), next_segment: 1 << 46 }
+        (0..shape.stacks).map(|_| stack(shape, &mut history, &mut frames, &mut random)).collect();
+    let mut allocators: Vec<_> =
+        (0..shape.processes).map(|rank| Allocator::new(shape, rank, &mut history)).collect();
+    let kernels = (shape.heap == HeapKind::Kernel).then(|| {
+        let info = KernelInfo { process: ProcessId(0), name: "grow".into(), ..Default::default() };
+        let kernel = history.kernel(info);
+        history.kernel_set(vec![kernel])
+    });
+    let (allocates, frees) = match shape.heap {
+        HeapKind::Kernel => (Api::KernelMalloc, Api::KernelFree),
+        HeapKind::Driver => (Api::CudaMalloc, Api::CudaFree),
+        _ => (Api::Alloc, Api::Free),
     };
-    let mut allocators: Vec<_> = (0..shape.processes).map(allocator).collect();
     let (most_live, mut time) = (shape.live_blocks / allocators.len(), 0);
 
-    for _ in 0..shape.events {
+    for event in 0..shape.events {
         time += random.u64(200..4000);
         let chosen = random.usize(..allocators.len());
         let Allocator { heap, free, live, next_segment } = &mut allocators[chosen];
-        let call = Call {
-            caller: Caller::Host(heap.0),
-            duration: Some(random.u64(100..3000)),
-            ..Call::default()
+        let (caller, longest) = match kernels {
+            Some(kernels) => {
+                let (grid, block, thread) = (event >> 17, random.u64(..256), random.u16(..256));
+                (Caller::Gpu(GpuThread { grid, block, thread, kernels }), 5_000_000)
+            }
+            None => (Caller::Host(heap.0), 3000),
         };
+        let call = Call { caller, duration: Some(random.u64(100..longest)), ..Call::default() };
         if live.len() > most_live - random.usize(..most_live / 10 + 1) {
             let (key, class) = live.swap_remove(random.usize(..live.len()));
             free[class].push(key);
-            history.event(
-                time,
-                Action::Free(Free {
-                    heap: *heap,
-                    key,
-                    pending: false,
-                    call: Call { api: Api::Free, ..call },
-                }),
-            );
+            let call = Call { api: frees, ..call };
+            history.event(time, Action::Free(Free { heap: *heap, key, pending: false, call }));
             continue;
         }
         let class =
             random.usize(..CLASSES).min(random.usize(..CLASSES)).min(random.usize(..CLASSES));
-        let most = 1024 << class;
+        let most = if kernels.is_some() { 16 } else { 1024 } << class;
+        let occupied = |requested: u64| match kernels {
+            Some(_) => arena_footprint(requested, 0),
+            None => requested.next_multiple_of(512),
+        };
         if free[class].is_empty() {
-            let region = Region {
-                start: *next_segment,
-                size: SEGMENT.max(most),
-                small: most <= SEGMENT / 2,
-                ..Region::default()
-            };
-            free[class].extend((region.start..region.end()).step_by(most as usize));
-            *next_segment = region.end();
-            history.event(time, Fact::RegionAdded { heap: *heap, region });
+            let (start, stride) = (*next_segment, occupied(most));
+            let size = SEGMENT.max(stride);
+            free[class].extend((0..size / stride).map(|place| start + place * stride));
+            *next_segment += size;
+            if shape.heap == HeapKind::Torch {
+                let region =
+                    Region { start, size, small: most <= SEGMENT / 2, ..Region::default() };
+                history.event(time, Fact::RegionAdded { heap: *heap, region });
+            }
         }
         let (key, requested) =
             (free[class].pop().expect("a segment was added"), random.u64(most / 2 + 1..=most));
         live.push((key, class));
-        let (used, call) = (
-            requested.next_multiple_of(512),
-            Call { stack: stacks[random.usize(..stacks.len())], ..call },
-        );
+        let used = occupied(requested);
+        let call = Call { api: allocates, stack: stacks[random.usize(..stacks.len())], ..call };
         history.event(
             time,
             Action::Alloc(Alloc { heap: *heap, key, requested, used, call, ..Alloc::default() }),
@@ -101,19 +105,46 @@ pub fn write(shape: Shape, sink: impl Sink) {
     }
 }
 
-fn stack(shape: Shape, history: &mut Registrar<impl Sink>, random: &mut fastrand::Rng) -> StackId {
+impl Allocator {
+    fn new(shape: Shape, rank: u32, history: &mut Registrar<impl Sink>) -> Self {
+        let process = history.process(ProcessInfo {
+            pid: Some(1000 + rank),
+            name: "train".into(),
+            rank: Some(rank),
+            host: None,
+        });
+        let layout = match shape.heap {
+            HeapKind::Kernel => Layout::Arena,
+            HeapKind::Driver => Layout::Pages(SEGMENT),
+            _ => Layout::Regions,
+        };
+        let heap = history.heap(HeapInfo::new(process, 0, shape.heap, layout));
+        if layout == Layout::Arena {
+            history.event(0, Fact::Reserved { heap, bytes: 4 << 30 });
+        }
+        Self { heap, free: Default::default(), live: Vec::new(), next_segment: 1 << 46 }
+    }
+}
+
+/// `frames` are those made so far: the recorder too names each frame only once.
+fn stack(
+    shape: Shape,
+    history: &mut Registrar<impl Sink>,
+    frames: &mut HashMap<(usize, u32), FrameId>,
+    random: &mut fastrand::Rng,
+) -> StackId {
     let frame = |depth: usize| {
         // Stacks share their outer frames, and branch more the deeper they go.
         let choice = random
             .u32(..1 + (shape.stack_depth - depth).pow(2) as u32 / 16 + 4 * u32::from(depth < 3));
-        let (function, file) =
-            (format!("layer_{depth}_{}", choice / 4), Some(format!("model/part_{depth}.py")));
-        history.frame(Frame {
-            language: Language::Python,
-            function,
-            file,
-            line: Some(choice + 1),
-            library: None,
+        *frames.entry((depth, choice)).or_insert_with(|| {
+            history.frame(Frame {
+                language: Language::Python,
+                function: format!("layer_{depth}_{}", choice / 4),
+                file: Some(format!("model/part_{depth}.py")),
+                line: Some(choice + 1),
+                library: None,
+            })
         })
     };
     let (frames, id) = ((0..shape.stack_depth).map(frame).collect(), history.stack());

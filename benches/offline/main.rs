@@ -10,6 +10,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use gpuheap_top::event::HeapKind;
 use gpuheap_top::trace::{Cursor, Trace, Writer};
 use gpuheap_top::units;
 use history::Shape;
@@ -22,17 +23,20 @@ const fn shape(
     stacks: usize,
     stack_depth: usize,
 ) -> Shape {
-    Shape { name, events, live_blocks, processes, stacks, stack_depth }
+    Shape { name, heap: HeapKind::Torch, events, live_blocks, processes, stacks, stack_depth }
 }
 
-const SHAPES: [Shape; 7] = [
+const SHAPES: [Shape; 10] = [
     shape("tiny", 10_000, 200, 1, 50, 20),
     shape("1m", 1_000_000, 5_000, 1, 500, 30),
     shape("10m", 10_000_000, 5_000, 1, 500, 30),
     shape("100m", 100_000_000, 5_000, 1, 500, 30),
+    shape("10m-crowded", 10_000_000, 1_000_000, 1, 500, 30),
     shape("100m-crowded", 100_000_000, 1_000_000, 1, 500, 30),
     shape("stacks", 10_000_000, 50_000, 1, 100_000, 100),
     shape("processes", 10_000_000, 64_000, 64, 500, 30),
+    Shape { heap: HeapKind::Kernel, ..shape("kernel", 10_000_000, 65_536, 1, 8, 2) },
+    Shape { heap: HeapKind::Driver, ..shape("driver", 10_000_000, 50_000, 4, 5_000, 30) },
 ];
 
 /// The words after the first are the binary's arguments; `T` is the trace.
@@ -70,19 +74,21 @@ fn main() -> anyhow::Result<()> {
                 units::duration(took.as_nanos() as u64)
             );
         };
-        let rate = |took: Duration| {
-            format!("{:.1} M events/s", shape.events as f64 / took.as_secs_f64() / 1e6)
+        let rate = |took: Duration, cpu: Duration| {
+            let millions = shape.events as f64 / took.as_secs_f64() / 1e6;
+            format!(
+                "{millions:.1} M events/s, {} ns of CPU each",
+                cpu.as_nanos() as u64 / shape.events
+            )
         };
 
         if wanted(&steps, "write") || !path.exists() {
-            let (start, mut writer) = (Instant::now(), Writer::new(File::create(&path)?)?);
+            let mut writer = Writer::new(File::create(&path)?)?;
+            let (start, cpu_before) = (Instant::now(), cpu_time());
             history::write(shape, &mut writer);
             let size = writer.finish()?.metadata()?.len();
-            show(
-                "write",
-                start.elapsed(),
-                format!("{}, {}", rate(start.elapsed()), units::bytes(size)),
-            );
+            let (took, cpu) = (start.elapsed(), cpu_time() - cpu_before);
+            show("write", took, format!("{}, {}", rate(took, cpu), units::bytes(size)));
         }
         if wanted(&steps, "seek") {
             show("seek", slowest_seek(&Trace::open(&path)?)?, "the slowest of 20".into());
@@ -95,8 +101,8 @@ fn main() -> anyhow::Result<()> {
             .filter_map(|command| command.split_once(' '))
             .filter(|(step, _)| wanted(&steps, step))
         {
-            let (took, memory) = run(arguments, &path)?;
-            show(step, took, format!("{}, {} of memory", rate(took), units::bytes(memory)));
+            let (took, cpu, memory) = run(arguments, &path)?;
+            show(step, took, format!("{}, {} of memory", rate(took, cpu), units::bytes(memory)));
         }
     }
     Ok(())
@@ -113,9 +119,15 @@ fn slowest_seek(trace: &Trace) -> anyhow::Result<Duration> {
     Ok(slowest)
 }
 
-/// The time and the peak resident memory of the binary.
+/// Of all this process's threads.
+fn cpu_time() -> Duration {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// The time, the CPU time and the peak resident memory of the binary.
 #[expect(clippy::zombie_processes, reason = "wait4 reaps it, and gives its memory too")]
-fn run(arguments: &str, trace: &Path) -> anyhow::Result<(Duration, u64)> {
+fn run(arguments: &str, trace: &Path) -> anyhow::Result<(Duration, Duration, u64)> {
     let arguments = arguments
         .split(' ')
         .map(|word| if word == "T" { trace.as_os_str() } else { word.as_ref() });
@@ -133,5 +145,7 @@ fn run(arguments: &str, trace: &Path) -> anyhow::Result<(Duration, u64)> {
         usage
     };
     anyhow::ensure!(status == 0, "the command failed");
-    Ok((start.elapsed(), usage.ru_maxrss as u64 * 1024))
+    let cpu = [usage.ru_utime, usage.ru_stime]
+        .map(|time| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000));
+    Ok((start.elapsed(), cpu[0] + cpu[1], usage.ru_maxrss as u64 * 1024))
 }
