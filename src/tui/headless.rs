@@ -8,6 +8,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::app::{App, Options};
+use super::input::Request;
 use super::state::{Screen, Target};
 use super::work::{AnyJob, Wake};
 use crate::trace::Trace;
@@ -55,7 +56,7 @@ impl Headless {
         }
         let request = self.app.handle(event);
         self.app.sync();
-        request.is_some()
+        request.is_some_and(|request| request != Request::Suspend)
     }
 
     /// Presses each character's key, and settles after each.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use crossterm::event::{DisableMouseCapture, EnableMouseCapture};
-use crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScreen};
+use crossterm::terminal::{self, Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen};
 use crossterm::{cursor, execute};
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
@@ -95,6 +95,10 @@ impl Session<'_> {
                     }
                     match self.app.handle(&event) {
                         Some(Request::Quit) => return Ok(Ending::Quit),
+                        Some(Request::Suspend) => {
+                            self.suspend()?;
+                            last_tick = Instant::now();
+                        }
                         Some(Request::Signal(signal)) => self.signal(signal),
                         None => {}
                     }
@@ -124,6 +128,16 @@ impl Session<'_> {
 
     fn draw(&mut self) -> io::Result<()> {
         self.terminal.draw(|frame| self.app.draw(frame.buffer_mut())).map(drop)
+    }
+
+    /// Does what the terminal would, were it not raw. The command and its recorder have sessions of
+    /// their own and go on; and where no shell could resume the view, the kernel ignores the signal.
+    fn suspend(&mut self) -> io::Result<()> {
+        give_back();
+        rustix::process::kill_current_process_group(Signal::TSTP)?;
+        // The screen comes back empty, so the last frame must be forgotten.
+        self.terminal.swap_buffers();
+        take()
     }
 
     fn signal(&mut self, signal: Signal) {
@@ -166,10 +180,8 @@ impl Taken {
             give_back();
             report(panic);
         }));
-        terminal::enable_raw_mode()?;
         let taken = Self;
-        execute!(io::stdout(), EnterAlternateScreen, EnableMouseCapture)?;
-        Ok(taken)
+        take().map(|()| taken)
     }
 }
 
@@ -177,6 +189,11 @@ impl Drop for Taken {
     fn drop(&mut self) {
         give_back();
     }
+}
+
+fn take() -> io::Result<()> {
+    terminal::enable_raw_mode()?;
+    execute!(io::stdout(), EnterAlternateScreen, Clear(ClearType::All), EnableMouseCapture)
 }
 
 /// Only once: leaving the alternate screen again would move the cursor back over a panic's message.

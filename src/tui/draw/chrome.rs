@@ -1,7 +1,5 @@
 //! What is around every screen: tabs, the selection and warnings above, time and keys below.
 
-use std::os::unix::process::ExitStatusExt;
-
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
@@ -110,11 +108,7 @@ fn status(app: &App) -> Span<'static> {
     let exit = match app.program {
         Some(Program::Running) => return "● running ".fg(theme::GOOD).bold(),
         Some(Program::Stopping) => return "● stopping ".fg(theme::WARN).bold(),
-        Some(Program::Exited(status)) => Some(
-            status
-                .signal()
-                .map_or(ExitStatus::Code(status.code().unwrap_or(0)), ExitStatus::Signal),
-        ),
+        Some(Program::Exited(status)) => Some(status.into()),
         None if app.is_growing() => return "● recording ".fg(theme::GOOD).bold(),
         None => app.history().and_then(|history| history.exit),
     };

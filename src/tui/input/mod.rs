@@ -22,6 +22,7 @@ use crate::units;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {
     Quit,
+    Suspend,
     Signal(Signal),
 }
 
@@ -61,9 +62,9 @@ impl App {
         match (self.state.overlay.take(), key.code) {
             (None | Some(Overlay::Quit), KeyCode::Char('c')) if control => self.run(Command::Quit),
             (Some(_), KeyCode::Char('c')) if control => None,
-            (overlay, KeyCode::Char(_)) if control => {
+            (overlay, KeyCode::Char(key)) if control => {
                 self.state.overlay = overlay;
-                None
+                (key == 'z').then_some(Request::Suspend)
             }
             (None, code) => self.run(keys::command(code)?),
             (Some(_), KeyCode::Esc) => None,

@@ -195,6 +195,34 @@ fn quitting_can_leave_it_recording_and_a_second_view_follows_it() {
 }
 
 #[test]
+fn ctrl_z_gives_the_terminal_to_the_shell_until_fg() {
+    let scratch = Scratch::new();
+    let mut shell = Command::new("bash");
+    shell.args(["-mc", r#""$@"; echo suspended; read; fg"#, "bash"]);
+    shell.arg(scratch.tool(&[]).get_program()).arg(source("traces/strand.ghtrace"));
+    let mut terminal = Terminal::of(&scratch, &shell);
+    terminal.shows("FRAGMENTED");
+    terminal.press("\x1a");
+    terminal.shows("suspended");
+    assert!(!terminal.screen().alternate_screen());
+    terminal.press("\n");
+    terminal.shows("FRAGMENTED");
+    terminal.press("q");
+    assert!(terminal.closed().success());
+}
+
+#[test]
+fn ctrl_z_does_not_strand_a_view_that_no_shell_could_resume() {
+    let scratch = Scratch::new();
+    let mut terminal = Terminal::replay(&scratch);
+    terminal.press("\x1a");
+    terminal.press("8");
+    terminal.shows("of all the process's heaps");
+    terminal.press("q");
+    assert!(terminal.closed().success());
+}
+
+#[test]
 fn a_signal_gives_the_terminal_back_and_spares_the_program() {
     for (signal, name) in
         [(Signal::TERM, "Terminated"), (Signal::HUP, "Hangup"), (Signal::INT, "Interrupt")]
