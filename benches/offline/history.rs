@@ -1,12 +1,14 @@
 //! Made-up histories of any size, with random sizes and lifetimes.
 
+use std::collections::VecDeque;
+
 use foldhash::HashMap;
 use gpuheap_top::event::{
     Action, Alloc, Api, Call, Caller, Definition, Fact, Frame, FrameId, Free, GpuThread, HeapId,
     HeapInfo, HeapKind, KernelInfo, Language, Layout, ProcessId, ProcessInfo, Recording, Region,
     Registrar, Sink, StackId,
 };
-use gpuheap_top::model::arena_footprint;
+use gpuheap_top::model::{arena_footprint, prefetch};
 
 #[derive(Clone, Copy)]
 pub struct Shape {
@@ -29,6 +31,9 @@ struct Allocator {
     heap: HeapId,
     free: [Vec<u64>; CLASSES],
     live: Vec<(u64, usize)>,
+    /// The places in `live` of the blocks that go next. They are drawn early and fetched, so that the
+    /// benchmark does not time its own cache misses.
+    doomed: VecDeque<usize>,
     next_segment: u64,
 }
 
@@ -59,7 +64,7 @@ pub fn write(shape: Shape, sink: impl Sink) {
     for event in 0..shape.events {
         time += random.u64(200..4000);
         let chosen = random.usize(..allocators.len());
-        let Allocator { heap, free, live, next_segment } = &mut allocators[chosen];
+        let Allocator { heap, free, live, doomed, next_segment } = &mut allocators[chosen];
         let (caller, longest) = match kernels {
             Some(kernels) => {
                 let (grid, block, thread) = (event >> 17, random.u64(..256), random.u16(..256));
@@ -69,7 +74,13 @@ pub fn write(shape: Shape, sink: impl Sink) {
         };
         let call = Call { caller, duration: Some(random.u64(100..longest)), ..Call::default() };
         if live.len() > most_live - random.usize(..most_live / 10 + 1) {
-            let (key, class) = live.swap_remove(random.usize(..live.len()));
+            let (key, class) = {
+                let later = random.usize(..live.len());
+                prefetch(&live[later]);
+                doomed.push_back(later);
+                let next = doomed.pop_front().expect("one was just added");
+                live.swap_remove(next.min(live.len() - 1))
+            };
             free[class].push(key);
             let call = Call { api: frees, ..call };
             history.event(time, Action::Free(Free { heap: *heap, key, pending: false, call }));
@@ -122,7 +133,13 @@ impl Allocator {
         if layout == Layout::Arena {
             history.event(0, Fact::Reserved { heap, bytes: 4 << 30 });
         }
-        Self { heap, free: Default::default(), live: Vec::new(), next_segment: 1 << 46 }
+        Self {
+            heap,
+            free: Default::default(),
+            live: Vec::new(),
+            doomed: [0; 4].into(),
+            next_segment: 1 << 46,
+        }
     }
 }
 

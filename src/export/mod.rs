@@ -70,13 +70,16 @@ impl Source<'_> {
     fn each_step(self, mut visit: impl FnMut(&Step, &Model) -> Result<()>) -> Result<Model> {
         let (mut model, catalog) = (Model::default(), &**self.trace.catalog());
         model.adopt(catalog);
-        for events in self.trace.events(0..self.trace.end().events) {
-            for event in &events? {
-                let step = model.apply(event, catalog);
-                visit(&step, &model)?;
-                (self.reached)(model.moment().events);
-            }
-        }
+        self.trace.each_batch(|events| {
+            let mut visited = Ok(());
+            model.play(events, catalog, &mut |step: &Step, model: &Model| {
+                if visited.is_ok() {
+                    visited = visit(step, model);
+                    (self.reached)(model.moment().events);
+                }
+            });
+            visited
+        })?;
         Ok(model)
     }
 }

@@ -2,55 +2,12 @@
 
 use super::words::{self, plural};
 use super::{Finding, Kind};
-use crate::event::{Action, Caller, Catalog, Fact};
-use crate::model::{ArenaAdvice, FirstNull, Heap, Moment};
+use crate::event::{Caller, Catalog};
+use crate::model::{ArenaAdvice, FirstNull, Heap};
 use crate::units::{bytes, count, percent};
 
-/// The highest fill in the launch that had the first NULL. Calls are recorded as they return, and a
-/// NULL returns sooner than the calls that took the last room, so the fill at its record says little.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Fullest {
-    grid: u64,
-    used: u64,
-    moment: Moment,
-    has_failed: bool,
-    /// Its context is gone, and the next one numbers its launches anew.
-    is_final: bool,
-}
-
-impl Fullest {
-    pub fn observe(&mut self, action: &Action, heap: &Heap, now: Moment) {
-        if let Some(Fact::Cleared { .. }) = action.fact() {
-            *self =
-                if self.has_failed { Self { is_final: true, ..*self } } else { Self::default() };
-        }
-        let Some(Caller::Gpu(thread)) = action.call().map(|call| call.caller) else { return };
-        if !self.has_failed && thread.grid != self.grid {
-            *self = Self { grid: thread.grid, ..Self::default() };
-        }
-        if self.is_final || thread.grid != self.grid {
-            return;
-        }
-        self.has_failed |= matches!(action.fact(), Some(Fact::Failed(_)));
-        let used = heap.level().used;
-        if used > self.used {
-            (self.used, self.moment) = (used, now);
-        }
-    }
-}
-
-pub fn finding(
-    advice: ArenaAdvice,
-    fullest: Fullest,
-    heap: &Heap,
-    catalog: &Catalog,
-) -> Option<Finding> {
+pub fn finding(advice: ArenaAdvice, heap: &Heap, catalog: &Catalog) -> Option<Finding> {
     let FirstNull { moment, failure, used } = advice.first_null?;
-    let (moment, used) = if fullest.has_failed && fullest.used > used {
-        (fullest.moment, fullest.used)
-    } else {
-        (moment, used)
-    };
     let finding = Finding::new(Kind::KernelHeap, heap.id, moment, failure.call.stack, catalog);
     let kernel = words::kernel_of(&failure.call, catalog).unwrap_or("a kernel".into());
     // Without line information the site is the kernel's own name.

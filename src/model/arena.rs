@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::fullest::Fullest;
 use super::{Block, Model, Moment, Observer, Step, Survey};
 use crate::event::{Action, Fact, Failure, HeapId, Layout, Region};
 
@@ -99,15 +100,16 @@ pub struct ArenaAdvice {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FirstNull {
-    pub moment: Moment,
     pub failure: Failure,
-    /// The heap's used bytes then.
+    /// When the heap was fullest in that launch, and its used bytes then.
+    pub moment: Moment,
     pub used: u64,
 }
 
 #[derive(Clone, Debug, Default)]
 struct Demand {
     advice: ArenaAdvice,
+    fullest: Fullest,
     reserved: u64,
     /// The shares of the live blocks, and of those that failed calls would have added.
     held: u64,
@@ -116,7 +118,10 @@ struct Demand {
 
 impl ArenaDemand {
     pub fn advice(&self, heap: HeapId) -> Option<ArenaAdvice> {
-        let advice = self.0.get(&heap)?.advice;
+        let Demand { mut advice, fullest, .. } = *self.0.get(&heap)?;
+        if let Some((null, fullest)) = advice.first_null.as_mut().zip(fullest.moment()) {
+            (null.moment, null.used) = fullest;
+        }
         // Threads that allocate at once each open units of their own, in every tier.
         let room = advice.needed.saturating_add(advice.needed / 4 + 2 * TOP_UNIT);
         // A heap that failed was too small, whatever the sum says: its free space was in pieces.
@@ -136,8 +141,9 @@ impl Observer for ArenaDemand {
         let action = &step.event.action;
         let heap = action.heap().and_then(|id| model.heap(id));
         let Some(heap) = heap.filter(|heap| heap.info.layout == Layout::Arena) else { return };
-        let (Demand { advice, reserved, held, refused }, used) =
+        let (Demand { advice, fullest, reserved, held, refused }, used) =
             (self.0.entry(heap.id).or_default(), heap.level().used);
+        fullest.observe(action, heap, model.moment());
         match (action, action.fact(), step.removed) {
             (Action::Alloc(alloc), ..) => *held = held.saturating_add(share(alloc.used)),
             (.., Some(block)) => {

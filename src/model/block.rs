@@ -27,6 +27,7 @@ impl Block {
     /// that sums stay in range.
     pub const MAX_SIZE: u64 = 1 << 44;
 
+    #[inline]
     pub fn new(alloc: &Alloc, born: Nanos) -> Self {
         let requested = alloc.requested.min(Self::MAX_SIZE);
         Self {

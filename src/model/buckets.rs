@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Block;
+use super::scale::Scale;
 
 pub const SIZES: [u64; 84] = [
     256,
@@ -95,28 +96,28 @@ pub const SIZES: [u64; 84] = [
 pub const OVERSIZE: usize = SIZES.len();
 pub const COUNT: usize = OVERSIZE + 1;
 
-/// For each power of two, the first bucket above half of it.
-const FIRST_CANDIDATE: [u8; 65] = {
-    let mut table = [0; 65];
-    let (mut bits, mut bucket) = (1, 0);
-    while bits < table.len() {
-        while bucket < OVERSIZE && SIZES[bucket] <= 1 << (bits - 1) {
+/// Fine enough for no bin to reach over more than two buckets.
+const SCALE: Scale = Scale { bits: 4 };
+
+/// For each bin of sizes, the bucket of its least, and that bucket's size.
+static CANDIDATES: [(u8, u32); SCALE.bin(SIZES[OVERSIZE - 1]) + 1] = {
+    let mut table = [(0, 0); SCALE.bin(SIZES[OVERSIZE - 1]) + 1];
+    let (mut bin, mut bucket) = (0, 0);
+    while bin < table.len() {
+        while SIZES[bucket] < SCALE.bounds(bin).0 {
             bucket += 1;
         }
-        table[bits] = bucket as u8;
-        bits += 1;
+        table[bin] = (bucket as u8, SIZES[bucket] as u32);
+        bin += 1;
     }
     table
 };
 
 /// The smallest bucket that holds the request.
+#[inline]
 pub fn index(requested: u64) -> usize {
-    let bits = u64::BITS - requested.saturating_sub(1).leading_zeros();
-    let mut bucket = usize::from(FIRST_CANDIDATE[bits as usize]);
-    while bucket < OVERSIZE && SIZES[bucket] < requested {
-        bucket += 1;
-    }
-    bucket
+    let Some(&(bucket, size)) = CANDIDATES.get(SCALE.bin(requested)) else { return OVERSIZE };
+    usize::from(bucket) + usize::from(requested > size.into())
 }
 
 /// The largest request in the bucket; none for the oversize one.

@@ -2,20 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::Block;
 use super::arena::Arena;
+use super::blocks::Blocks;
 use super::pages::Pages;
 use super::segments::Segments;
-use super::{Block, buckets};
 use crate::event::{Layout, Mapping};
 
 /// What a heap holds, as against what it has counted.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Contents {
-    #[serde(with = "block_list")]
-    pub blocks: HashMap<u64, Block>,
+    pub blocks: Blocks,
     /// By address.
     pub mappings: BTreeMap<u64, Mapping>,
     pub space: Space,
@@ -48,7 +47,7 @@ impl Contents {
             Layout::Unknown => Space::Unknown,
         };
         Self {
-            blocks: HashMap::default(),
+            blocks: Blocks::default(),
             mappings: BTreeMap::new(),
             space,
             live_blocks: 0,
@@ -59,7 +58,7 @@ impl Contents {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn reserved(&self) -> Option<u64> {
         let held = match &self.space {
             Space::Pages(pages) => pages.reserved().saturating_add(self.unplaced),
@@ -71,7 +70,7 @@ impl Contents {
         Some(held.max(self.used.saturating_add(self.pending)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn idle(&self) -> Option<u64> {
         match &self.space {
             Space::Pages(_) | Space::Exact => Some(0),
@@ -80,7 +79,25 @@ impl Contents {
         }
     }
 
-    #[inline]
+    /// Fetches where to find the block and the region of a key, and returns its hash.
+    #[inline(always)]
+    pub fn prefetch_places(&self, key: u64) -> u32 {
+        if let Space::Segments(segments) = &self.space {
+            segments.by_start.prefetch_hint(key);
+        }
+        self.blocks.prefetch_slot(key)
+    }
+
+    /// Fetches the two themselves, once their places have arrived.
+    #[inline(always)]
+    pub fn prefetch_block(&self, key: u64, hash: u32) {
+        self.blocks.prefetch_block(hash);
+        if let Space::Segments(segments) = &self.space {
+            segments.by_start.prefetch_span(key);
+        }
+    }
+
+    #[inline(always)]
     pub fn place(&mut self, block: &mut Block) {
         block.placed = !block.handle;
         match &mut self.space {
@@ -94,7 +111,7 @@ impl Contents {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn vacate(&mut self, block: &Block) {
         match &mut self.space {
             _ if !block.placed => self.unplaced = self.unplaced.wrapping_sub(block.used),
@@ -102,27 +119,5 @@ impl Contents {
             Space::Segments(segments) => segments.vacate(block),
             _ => {}
         }
-    }
-}
-
-/// Saves the block table as a list, since each block carries its key.
-mod block_list {
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    use super::{Block, HashMap, buckets};
-
-    pub fn serialize<S: Serializer>(map: &HashMap<u64, Block>, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_seq(map.values())
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(
-        from: D,
-    ) -> Result<HashMap<u64, Block>, D::Error> {
-        let blocks = Vec::<Block>::deserialize(from)?;
-        if blocks.iter().any(|block| usize::from(block.bucket) >= buckets::COUNT) {
-            return Err(D::Error::custom("no such bucket"));
-        }
-        Ok(blocks.into_iter().map(|block| (block.key, block)).collect())
     }
 }

@@ -56,7 +56,7 @@ impl Counts {
 }
 
 /// The most of each so far, each at its own moment; `None` is unknown.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Peak {
     pub requested: Option<u64>,
     pub used: Option<u64>,

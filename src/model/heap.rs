@@ -44,12 +44,12 @@ impl Heap {
 
     /// Live and pending blocks, in no order.
     pub fn blocks(&self) -> impl ExactSizeIterator<Item = &Block> {
-        self.contents.blocks.values()
+        self.contents.blocks.all().iter()
     }
 
     #[inline]
     pub fn block(&self, key: u64) -> Option<&Block> {
-        self.contents.blocks.get(&key)
+        self.contents.blocks.get(key)
     }
 
     /// In address order.
@@ -94,33 +94,39 @@ impl Heap {
         }
     }
 
-    /// Returns the block that the action frees, makes reusable or releases.
-    pub(super) fn apply(&mut self, action: &Action, time: Nanos) -> Option<Block> {
+    /// Sets `removed` to the block that the action frees, makes reusable or releases.
+    #[inline(always)]
+    pub(super) fn apply(&mut self, action: &Action, time: Nanos, removed: &mut Option<Block>) {
         match action {
             Action::Alloc(alloc) => {
                 let block = Block::new(alloc, time);
                 self.counts.allocs += 1;
                 self.bucket(&block).allocs += 1;
                 self.insert(block);
-                None
             }
             Action::Free(free) => {
                 self.counts.frees += 1;
-                let block = if free.pending { self.hold(free.key) } else { self.remove(free.key) }?;
-                self.bucket(&block).frees += 1;
-                Some(block)
+                if free.pending {
+                    *removed = self.hold(free.key)
+                } else {
+                    self.remove(free.key, removed)
+                }
+                if let Some(block) = removed {
+                    self.bucket(block).frees += 1;
+                }
             }
-            Action::Reusable { key, .. } => self.remove(*key),
-            Action::Fact(fact) => self.learn(fact, time),
+            Action::Reusable { key, .. } => self.remove(*key, removed),
+            Action::Fact(fact) => self.learn(fact, time, removed),
         }
     }
 
-    fn learn(&mut self, fact: &Fact, time: Nanos) -> Option<Block> {
+    #[inline(never)]
+    fn learn(&mut self, fact: &Fact, time: Nanos, removed: &mut Option<Block>) {
         match *fact {
             Fact::Present { ref block, pending } => {
                 self.insert(Block { inherited: true, pending, ..Block::new(block, time) });
             }
-            Fact::Released { key, .. } => return self.remove(key),
+            Fact::Released { key, .. } => return self.remove(key, removed),
             Fact::Cleared { .. } => drop(self.replace(Contents::new(self.info.layout))),
             Fact::Failed(failure) => {
                 self.counts.failed += 1;
@@ -157,7 +163,6 @@ impl Heap {
             _ => {}
         }
         self.raise_peaks();
-        None
     }
 
     /// Swaps what the heap holds, and leaves its counters and peaks.
@@ -165,20 +170,23 @@ impl Heap {
         for bucket in &mut self.buckets {
             *bucket = BucketUse { live_blocks: 0, requested: 0, used: 0, ..*bucket };
         }
-        for block in contents.blocks.values().filter(|block| !block.pending) {
+        for block in contents.blocks.all().iter().filter(|block| !block.pending) {
             self.bucket(block).add(block);
         }
         std::mem::replace(&mut self.contents, contents)
     }
 
+    #[inline]
     fn bucket(&mut self, block: &Block) -> &mut BucketUse {
         &mut self.buckets[usize::from(block.bucket)]
     }
 
+    #[inline(always)]
     fn insert(&mut self, mut block: Block) {
         self.contents.place(&mut block);
         // A block that is still there under this key had its free lost.
-        if let Some(stale) = self.contents.blocks.insert(block.key, block) {
+        if let Some(stale) = self.contents.blocks.insert(block) {
+            std::hint::cold_path();
             self.forget(&stale);
         }
         if block.pending {
@@ -193,7 +201,7 @@ impl Heap {
     }
 
     fn hold(&mut self, key: u64) -> Option<Block> {
-        let held = self.contents.blocks.get_mut(&key).filter(|block| !block.pending)?;
+        let held = self.contents.blocks.get_mut(key).filter(|block| !block.pending)?;
         let block = *held;
         held.pending = true;
         self.retire(&block);
@@ -201,12 +209,15 @@ impl Heap {
         Some(block)
     }
 
-    fn remove(&mut self, key: u64) -> Option<Block> {
-        let block = self.contents.blocks.remove(&key)?;
-        self.forget(&block);
-        Some(block)
+    #[inline(always)]
+    fn remove(&mut self, key: u64, removed: &mut Option<Block>) {
+        self.contents.blocks.remove(key, removed);
+        if let Some(block) = removed {
+            self.forget(block);
+        }
     }
 
+    #[inline(always)]
     fn forget(&mut self, block: &Block) {
         self.contents.vacate(block);
         if block.pending {
@@ -216,6 +227,7 @@ impl Heap {
         }
     }
 
+    #[inline(always)]
     fn retire(&mut self, block: &Block) {
         self.contents.live_blocks = self.contents.live_blocks.wrapping_sub(1);
         self.contents.requested = self.contents.requested.wrapping_sub(block.requested);
@@ -233,7 +245,7 @@ impl Heap {
                     && (block.end() > span.start || block.key == span.start)
             };
             for key in self.blocks().filter(inside).map(|block| block.key).collect::<Vec<_>>() {
-                self.remove(key);
+                self.remove(key, &mut None);
             }
         }
         if let Space::Segments(segments) = &mut self.contents.space {
@@ -241,6 +253,7 @@ impl Heap {
         }
     }
 
+    #[inline]
     fn raise_peaks(&mut self) {
         self.peak_requested = self.peak_requested.max(self.contents.requested);
         self.peak_used = self.peak_used.max(self.contents.used);

@@ -36,6 +36,7 @@ pub struct KernelUse {
 }
 
 impl Kernels {
+    #[inline(always)]
     pub(super) fn observe(&mut self, step: &Step) {
         let action = &step.event.action;
         if let Some(Fact::Launched(more)) = action.fact() {

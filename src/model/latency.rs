@@ -1,8 +1,8 @@
 //! A distribution of durations.
 
-use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
+use super::scale::Scale;
 use crate::event::Nanos;
 
 /// Quantiles are within 1%, or 7% if it is coarse; the count, sum and maximum are exact. Empty, it
@@ -10,18 +10,22 @@ use crate::event::Nanos;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(from = "Saved", into = "Saved")]
 pub struct Latency {
-    histogram: Option<Box<Histogram<u64>>>,
+    /// By bin, up to the last that has any.
+    counts: Vec<u64>,
     coarse: bool,
     total: Nanos,
     max: Nanos,
 }
 
 impl Latency {
+    pub(super) const EMPTY: Self = Self { counts: Vec::new(), coarse: false, total: 0, max: 0 };
+
     /// An eighth of the size, for where there are so many that they would not fit the processor's cache.
-    pub fn coarse() -> Self {
+    pub(super) fn coarse() -> Self {
         Self { coarse: true, ..Self::default() }
     }
 
+    #[inline]
     pub fn record(&mut self, duration: Nanos) {
         self.count_in(duration, 1);
         self.total = self.total.saturating_add(duration);
@@ -36,20 +40,23 @@ impl Latency {
         self.max = self.max.max(other.max);
     }
 
+    #[inline]
+    fn scale(&self) -> Scale {
+        Scale { bits: if self.coarse { 4 } else { 7 } }
+    }
+
+    #[inline]
     fn count_in(&mut self, duration: Nanos, count: u64) {
-        let histogram = self.histogram.get_or_insert_with(|| {
-            Box::new(
-                Histogram::new(if self.coarse { 1 } else { 2 })
-                    .expect("up to five digits are allowed"),
-            )
-        });
-        if histogram.record_n(duration, count).is_err() {
-            histogram.saturating_record_n(duration, count);
+        let bin = self.scale().bin(duration);
+        if bin >= self.counts.len() {
+            std::hint::cold_path();
+            self.counts.resize(bin + 1, 0);
         }
+        self.counts[bin] = self.counts[bin].saturating_add(count);
     }
 
     pub fn count(&self) -> u64 {
-        self.histogram.as_ref().map_or(0, |histogram| histogram.len())
+        self.counts.iter().copied().fold(0, u64::saturating_add)
     }
 
     pub fn total(&self) -> Nanos {
@@ -57,17 +64,22 @@ impl Latency {
     }
 
     pub fn max(&self) -> Option<Nanos> {
-        self.histogram.as_ref().map(|_| self.max)
+        (!self.counts.is_empty()).then_some(self.max)
     }
 
     pub fn quantile(&self, quantile: f64) -> Option<Nanos> {
-        Some(self.histogram.as_ref()?.value_at_quantile(quantile).min(self.max))
+        let mut left = (quantile * self.count() as f64).ceil() as u64;
+        let (duration, _) = self.bins().find(|&(_, count)| {
+            left = left.saturating_sub(count);
+            left == 0
+        })?;
+        Some(duration.min(self.max))
     }
 
-    /// `(duration, count)` of each bin that has any, shortest first.
+    /// `(longest duration, count)` of each bin that has any, shortest first.
     pub fn bins(&self) -> impl Iterator<Item = (Nanos, u64)> {
-        let bins = self.histogram.iter().flat_map(|histogram| histogram.iter_recorded());
-        bins.map(|bin| (bin.value_iterated_to(), bin.count_at_value()))
+        let filled = self.counts.iter().enumerate().filter(|(_, count)| **count > 0);
+        filled.map(|(bin, &count)| (self.scale().bounds(bin).1, count))
     }
 }
 
@@ -81,21 +93,16 @@ struct Saved {
 
 impl From<Latency> for Saved {
     fn from(latency: Latency) -> Self {
-        Self {
-            bins: latency.bins().collect(),
-            coarse: latency.coarse,
-            total: latency.total,
-            max: latency.max,
-        }
+        let Latency { coarse, total, max, .. } = latency;
+        Self { bins: latency.bins().collect(), coarse, total, max }
     }
 }
 
 impl From<Saved> for Latency {
-    fn from(saved: Saved) -> Self {
-        let mut latency =
-            Self { histogram: None, coarse: saved.coarse, total: saved.total, max: saved.max };
-        // Longest first, so that the histogram grows once.
-        for (duration, count) in saved.bins.into_iter().rev() {
+    fn from(Saved { bins, coarse, total, max }: Saved) -> Self {
+        let mut latency = Self { counts: Vec::new(), coarse, total, max };
+        // Longest first, so that the list grows once.
+        for (duration, count) in bins.into_iter().rev() {
             latency.count_in(duration, count);
         }
         latency

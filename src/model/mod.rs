@@ -3,16 +3,21 @@
 
 mod arena;
 mod block;
+mod blocks;
 mod bucket_cache;
 pub mod buckets;
+mod by_address;
 mod check;
 mod contents;
 mod figures;
+mod fullest;
 mod heap;
 mod kernels;
 mod latency;
 mod ledger;
 mod pages;
+mod prefetch;
+mod scale;
 mod segments;
 pub mod site;
 pub mod sites;
@@ -22,6 +27,7 @@ mod survey;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod timings;
 
 pub use arena::{ArenaAdvice, ArenaDemand, FirstNull, footprint as arena_footprint};
 pub use block::Block;
@@ -32,7 +38,9 @@ pub use heap::Heap;
 pub use kernels::{HeapCalls, KernelUse, Kernels};
 pub use latency::Latency;
 pub use ledger::{Ledger, LedgerEntry, LedgerItem};
+pub use prefetch::prefetch;
 pub use state::{Located, Model, Observer, Step};
-pub use summary::{BucketSummary, HeapSummary, Moment, Outlier, Summary};
+pub use summary::{HeapSummary, Moment, Outlier, Summary};
 pub use survey::{Hole, RegionSurvey, Survey};
 pub use timeline::{Level, Point, Timeline};
+pub use timings::{Timing, Timings};

@@ -1,11 +1,12 @@
 //! The regions of a heap that announces them, and which of their bytes could be given back.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use smallvec::{SmallVec, smallvec};
 
 use super::Block;
+use super::by_address::{ByAddress, Span};
 use crate::event::Region;
 
 /// A region of more pages than this is treated as one that can only go back whole.
@@ -13,16 +14,23 @@ const MAX_PAGES: u64 = 1 << 20;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Segments {
-    by_start: BTreeMap<u64, Segment>,
+    pub by_start: ByAddress<Segment>,
     reserved: u64,
     idle: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Segment {
+pub(super) struct Segment {
     region: Region,
     /// The blocks on each page. A region without pages is one page.
-    pins: Vec<u32>,
+    pins: SmallVec<[u32; 1]>,
+}
+
+impl Span for Segment {
+    #[inline(always)]
+    fn span(&self) -> Range<u64> {
+        self.region.start..self.region.end()
+    }
 }
 
 impl Segment {
@@ -30,6 +38,7 @@ impl Segment {
         if self.region.page == 0 { self.region.size.max(1) } else { self.region.page }
     }
 
+    #[inline(always)]
     fn pages_under(&self, start: u64, end: u64) -> Range<usize> {
         if self.region.page == 0 {
             return 0..self.pins.len();
@@ -53,7 +62,7 @@ impl Segment {
     fn slice(&self, pages: Range<usize>) -> Self {
         let start = self.region.start.saturating_add(pages.start as u64 * self.page());
         let region = Region { start, size: pages.len() as u64 * self.page(), ..self.region };
-        Self { region, pins: self.pins[pages].to_vec() }
+        Self { region, pins: self.pins[pages].into() }
     }
 }
 
@@ -68,7 +77,7 @@ impl Segments {
 
     /// In address order.
     pub fn regions(&self) -> Vec<Region> {
-        self.by_start.values().map(|segment| segment.region).collect()
+        self.by_start.starting(..).map(|segment| segment.region).collect()
     }
 
     /// The range must be free of other regions.
@@ -81,23 +90,23 @@ impl Segments {
             region.page = 0;
         }
         let pages = region.size.checked_div(region.page).unwrap_or(1);
-        let mut added = Segment { region, pins: vec![0; pages as usize] };
+        let mut added = Segment { region, pins: smallvec![0; pages as usize] };
         self.reserved = self.reserved.saturating_add(region.size);
         self.idle = self.idle.saturating_add(region.size);
 
-        let next = self.by_start.get(&region.end());
+        let next = self.by_start.covering(region.end());
         if next.is_some_and(|next| added.continues_into(&next.region))
-            && let Some(next) = self.by_start.remove(&region.end())
+            && let Some(next) = self.by_start.remove(region.end())
         {
             added.region.size += next.region.size;
             added.pins.extend(next.pins);
         }
-        match self.by_start.range_mut(..region.start).next_back() {
-            Some((_, before)) if before.continues_into(&region) => {
+        match self.by_start.covering(region.start.wrapping_sub(1)) {
+            Some(before) if before.continues_into(&region) => {
                 before.region.size += added.region.size;
                 before.pins.extend(added.pins);
             }
-            _ => drop(self.by_start.insert(region.start, added)),
+            _ => self.by_start.insert(added),
         }
     }
 
@@ -114,50 +123,53 @@ impl Segments {
     pub fn remove(&mut self, start: u64, end: u64) {
         let starts: Vec<_> = self.overlapping(start, end).map(|s| s.region.start).collect();
         for segment_start in starts {
-            let Some(segment) = self.by_start.remove(&segment_start) else { continue };
+            let Some(segment) = self.by_start.remove(segment_start) else { continue };
             let pages = segment.pages_under(start, end);
             let cut = segment.slice(pages.clone());
             self.reserved = self.reserved.saturating_sub(cut.region.size);
             self.idle = self.idle.saturating_sub(cut.idle());
             for rest in [0..pages.start, pages.end..segment.pins.len()] {
                 if !rest.is_empty() {
-                    let rest = segment.slice(rest);
-                    self.by_start.insert(rest.region.start, rest);
+                    self.by_start.insert(segment.slice(rest));
                 }
             }
         }
     }
 
     fn overlapping(&self, start: u64, end: u64) -> impl Iterator<Item = &Segment> {
-        let before_end = self.by_start.range(..end).rev().map(|(_, segment)| segment);
+        let before_end = self.by_start.starting(..end).rev();
         before_end.take_while(move |segment| start < end && segment.region.end() > start)
     }
 
     /// Pins the pages under a block; false if no one region holds it.
+    #[inline(always)]
     pub fn place(&mut self, block: &Block) -> bool {
-        let Some((page, pins)) = Self::pins_under(&mut self.by_start, block) else { return false };
-        for pins in pins {
-            self.idle = self.idle.saturating_sub(if *pins == 0 { page } else { 0 });
+        self.each_page(block, |pins, idle, page| {
+            *idle = idle.saturating_sub(page * u64::from(*pins == 0));
             *pins = pins.saturating_add(1);
+        })
+    }
+
+    #[inline(always)]
+    pub fn vacate(&mut self, block: &Block) {
+        self.each_page(block, |pins, idle, page| {
+            *idle = idle.saturating_add(page * u64::from(*pins == 1));
+            *pins = pins.saturating_sub(1);
+        });
+    }
+
+    #[inline(always)]
+    fn each_page(&mut self, block: &Block, change: impl Fn(&mut u32, &mut u64, u64)) -> bool {
+        let end = block.end().max(block.key.saturating_add(1));
+        let segment = self.by_start.covering(block.key).filter(|it| end <= it.region.end());
+        let Some(segment) = segment else { return false };
+        let page = segment.page();
+        if let [pins] = &mut segment.pins[..] {
+            change(pins, &mut self.idle, page);
+        } else {
+            let pages = segment.pages_under(block.key, end);
+            segment.pins[pages].iter_mut().for_each(|pins| change(pins, &mut self.idle, page));
         }
         true
-    }
-
-    pub fn vacate(&mut self, block: &Block) {
-        let Some((page, pins)) = Self::pins_under(&mut self.by_start, block) else { return };
-        for pins in pins {
-            self.idle = self.idle.saturating_add(if *pins == 1 { page } else { 0 });
-            *pins = pins.saturating_sub(1);
-        }
-    }
-
-    fn pins_under<'a>(
-        by_start: &'a mut BTreeMap<u64, Segment>,
-        block: &Block,
-    ) -> Option<(u64, &'a mut [u32])> {
-        let (_, segment) = by_start.range_mut(..=block.key).next_back()?;
-        let end = block.end().max(block.key.saturating_add(1));
-        let pages = segment.pages_under(block.key, end);
-        (end <= segment.region.end()).then(|| (segment.page(), &mut segment.pins[pages]))
     }
 }

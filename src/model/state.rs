@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::contents::Contents;
 use super::ledger::Accounts;
-use super::{Block, Heap, Moment};
+use super::{Block, Heap, Moment, prefetch};
 use crate::event::{Action, Alloc, Catalog, Event, Fact, Free, HeapId, Nanos, ProcessId};
 
 /// Holds facts only, so that it can be saved as a checkpoint.
@@ -81,8 +81,8 @@ impl Model {
 
     /// Takes in the heaps that the catalog has gained, so that they show before their first event.
     pub fn adopt(&mut self, catalog: &Catalog) {
-        for (id, info) in (0..).zip(&catalog.heaps).skip(self.heaps.len()) {
-            let mut heap = Heap::new(HeapId(id), info.clone());
+        for (id, info) in catalog.heaps.iter().enumerate().skip(self.heaps.len()) {
+            let mut heap = Heap::new(HeapId(id as u32), info.clone());
             heap.after_loss = self.lost.contains_key(&info.process);
             self.heaps.push(heap);
         }
@@ -95,47 +95,41 @@ impl Model {
 
     /// Applies events, and shows the observer each step.
     pub fn play(&mut self, events: &[Event], catalog: &Catalog, observer: &mut impl Observer) {
-        /// With fewer blocks the tables are in the processor's cache anyway.
-        const CROWDED: usize = 8192;
-        let crowded = self.block_count() > CROWDED;
-        for events in events.chunks(32) {
-            if crowded {
-                self.fetch_blocks(events);
+        /// So many events take as long as a cache miss does. A block is found in two such steps.
+        const AHEAD: usize = 8;
+        self.adopt(catalog);
+        let mut coming = [(HeapId(0), 0, 0); AHEAD];
+        for (index, event) in events.iter().enumerate() {
+            events.get(index + 4 * AHEAD).map(prefetch);
+            let (heap, key, hash) = coming[index % AHEAD];
+            self.heap(heap).inspect(|heap| heap.contents.prefetch_block(key, hash));
+            if let Some(later) = events.get(index + 2 * AHEAD) {
+                let (heap, key) = subject(&later.action);
+                let hash = self.heap(heap).map_or(0, |heap| heap.contents.prefetch_places(key));
+                coming[index % AHEAD] = (heap, key, hash);
             }
-            for event in events {
-                let step = self.apply(event, catalog);
-                observer.observe(&step, self);
-            }
-        }
-    }
-
-    /// Looks the events' blocks up ahead, in a loop tight enough for the cache misses to overlap.
-    fn fetch_blocks(&self, events: &[Event]) {
-        for event in events {
-            if let Action::Alloc(Alloc { heap, key, .. }) | Action::Free(Free { heap, key, .. }) =
-                event.action
-            {
-                std::hint::black_box(self.heap(heap).and_then(|heap| heap.block(key)).copied());
+            // Alike, but each is compiled for its own action, which is then looked at only once.
+            match event.action {
+                Action::Alloc(_) => self.show(event, catalog, observer),
+                Action::Free(_) => self.show(event, catalog, observer),
+                _ => self.show(event, catalog, observer),
             }
         }
     }
 
-    #[inline]
-    pub fn apply<'a>(&mut self, event: &'a Event, catalog: &Catalog) -> Step<'a> {
-        if self.heaps.len() < catalog.heaps.len() {
-            self.adopt(catalog);
-        }
+    #[inline(always)]
+    fn show(&mut self, event: &Event, catalog: &Catalog, observer: &mut impl Observer) {
         self.moment = Moment { events: self.moment.events + 1, time: event.time };
-        let mut removed = None;
+        let mut step = Step { event, removed: None };
         if let Some(heap) = event.action.heap().and_then(|id| self.heaps.get_mut(id.index())) {
-            removed = heap.apply(&event.action, event.time);
+            heap.apply(&event.action, event.time, &mut step.removed);
             if !self.last_words.is_empty() && matches!(event.action, Action::Alloc(_)) {
                 self.last_words.remove(&heap.info.process);
             }
         } else if let Some(fact) = event.action.fact() {
             self.learn(fact, catalog);
         }
-        Step { event, removed }
+        observer.observe(&step, self);
     }
 
     fn learn(&mut self, fact: &Fact, catalog: &Catalog) {
@@ -210,4 +204,18 @@ impl Model {
     pub fn is_well_formed(&self) -> bool {
         self.heaps.iter().zip(0..).all(|(heap, id)| heap.id.0 == id && heap.is_well_formed())
     }
+}
+
+/// The heap and key of an alloc or a free, found without a branch on which it is.
+#[inline(always)]
+fn subject(action: &Action) -> (HeapId, u64) {
+    static NOTHING: (HeapId, u64) = (HeapId(0), 0);
+    let nothing = (&NOTHING.0, &NOTHING.1);
+    let alloc =
+        if let Action::Alloc(Alloc { heap, key, .. }) = action { (heap, key) } else { nothing };
+    let free =
+        if let Action::Free(Free { heap, key, .. }) = action { (heap, key) } else { nothing };
+    let (heap, key) =
+        std::hint::select_unpredictable(matches!(action, Action::Alloc(_)), alloc, free);
+    (*heap, *key)
 }

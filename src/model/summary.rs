@@ -1,12 +1,15 @@
 //! What a whole history comes to: timelines, latencies and the moments worth a jump.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
-use super::{Counts, Heap, Kernels, Latency, Model, Observer, Peak, Step, Timeline, buckets};
+use super::fullest::Fullest;
+use super::timings::Uncounted;
+use super::{
+    BucketUse, Counts, Heap, Kernels, Model, Observer, Peak, Step, Timeline, Timing, Timings,
+    buckets,
+};
 use crate::event::{
-    Action, Api, Call, ExitStatus, Fact, Failure, HeapId, HeapKind, Mark, Nanos, ProcessId,
+    Action, Call, ExitStatus, Fact, Failure, HeapId, HeapKind, Mark, Nanos, ProcessId,
 };
 
 /// A place in a history.
@@ -17,15 +20,19 @@ pub struct Moment {
     pub time: Nanos,
 }
 
-/// A cache: a replay rebuilds it. Its size does not grow with the length of the history.
+/// A cache: a replay rebuilds it, and then calls [`Summary::settle`]. Its size does not grow with
+/// the length of the history.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
     pub end: Moment,
     /// The first moment of most used bytes in the innermost heaps.
     pub peak: Moment,
     pub peak_used: u64,
-    /// The first refusal for lack of memory that no allocator's retry made good.
+    /// The first refusal for lack of memory that no allocator's retry made good. For a NULL in a
+    /// kernel, it is when the heap was fullest in that launch.
     pub first_oom: Option<Moment>,
+    /// The heap that refused.
+    pub oom_heap: Option<HeapId>,
     pub lost: u64,
     pub exit: Option<ExitStatus>,
     /// Indexed by heap id.
@@ -38,39 +45,31 @@ pub struct Summary {
     /// Marks that came after those listed.
     pub unlisted_marks: u64,
     innermost_used: i64,
+    #[serde(skip)]
+    uncounted: Uncounted,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct HeapSummary {
     pub counts: Counts,
+    pub peak: Peak,
     pub timeline: Timeline,
     /// The first moment of its most used bytes.
     pub peak_moment: Moment,
     /// Indexed as [`buckets::index`] says.
-    pub buckets: Vec<BucketSummary>,
-    /// Failed calls included.
-    pub by_api: BTreeMap<Api, Latency>,
+    pub buckets: Vec<BucketUse>,
+    pub timings: Timings,
     /// The [`Summary::MAX_OUTLIERS`] slowest calls, slowest first.
     pub outliers: Vec<Outlier>,
-    peak: [Option<u64>; 3],
+
+    /// A call must take longer than this to be one of them.
+    quickest_outlier: Option<Nanos>,
     most_used: u64,
+    fullest: Fullest,
     /// What it adds to the bytes used in innermost heaps.
     share: i64,
     /// A heap of its process is nested, so its new blocks may be that heap's regions.
     lends: bool,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct BucketSummary {
-    pub allocs: u64,
-    pub frees: u64,
-    pub failed: u64,
-    pub peak_blocks: u64,
-    pub peak_used: u64,
-    pub alloc: Latency,
-    pub free: Latency,
-    /// From allocation to free, of the blocks that were freed.
-    pub lifetime: Latency,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,7 +82,7 @@ pub struct Outlier {
 
 impl Summary {
     /// Raise this with any change to the summary's fields or meaning: saved ones are then rebuilt.
-    pub const VERSION: u16 = 2;
+    pub const VERSION: u16 = 3;
     pub const MAX_LISTED: usize = 20_000;
     pub const MAX_OUTLIERS: usize = 32;
 
@@ -101,17 +100,24 @@ impl Summary {
         self.first_oom.unwrap_or(self.peak)
     }
 
-    /// Takes in the heaps that the model has gained.
-    pub fn adopt(&mut self, model: &Model) {
-        for heap in model.heaps().iter().skip(self.heaps.len()) {
-            let [alloc, free, lifetime] = std::array::from_fn(|_| Latency::coarse());
-            let buckets = vec![
-                BucketSummary { alloc, free, lifetime, ..BucketSummary::default() };
-                buckets::COUNT
-            ];
-            self.heaps.push(HeapSummary { buckets, ..HeapSummary::default() });
-            self.heaps[heap.id.index()].copy_counters(heap);
+    /// Brings the counts, peaks, buckets and timings up to the model that it saw last.
+    pub fn settle(&mut self, model: &Model) {
+        self.adopt(model);
+        self.uncounted.count_in(&mut self.heaps);
+        for (summary, heap) in self.heaps.iter_mut().zip(model.heaps()) {
+            (summary.counts, summary.peak) = (heap.counts, heap.peak());
+            heap.buckets().clone_into(&mut summary.buckets);
         }
+    }
+
+    /// Takes in the heaps that the model has gained.
+    #[inline]
+    fn adopt(&mut self, model: &Model) {
+        if self.heaps.len() >= model.heaps().len() {
+            return;
+        }
+        std::hint::cold_path();
+        self.heaps.resize_with(model.heaps().len(), HeapSummary::default);
         let nesting: Vec<_> = model.heaps().iter().filter(|heap| heap.info.nested).collect();
         for (summary, heap) in self.heaps.iter_mut().zip(model.heaps()) {
             summary.lends =
@@ -120,6 +126,7 @@ impl Summary {
         }
     }
 
+    #[inline(always)]
     fn follow(&mut self, heap: &Heap) {
         let (summary, level) = (&mut self.heaps[heap.id.index()], heap.level());
         summary.timeline.push(self.end.time, level);
@@ -137,6 +144,7 @@ impl Summary {
         summary.share = share;
     }
 
+    #[inline]
     fn raise_peak(&mut self, heap: HeapId) {
         let used = self.innermost_used.max(0).unsigned_abs();
         // A new segment is a used block of the driver for an instant, before it becomes a region.
@@ -156,8 +164,8 @@ impl Summary {
                 list(&mut self.failures, || (now, *failure));
                 // A nested heap reports a failure of its own if its retry fails too.
                 let lends = self.heap(failure.heap).is_some_and(|heap| heap.lends);
-                if failure.is_out_of_memory() && !lends {
-                    self.first_oom.get_or_insert(now);
+                if failure.is_out_of_memory() && !lends && self.first_oom.is_none() {
+                    (self.first_oom, self.oom_heap) = (Some(now), Some(failure.heap));
                 }
             }
             Fact::Present { block, .. } if self.heap(block.heap).is_some() => {
@@ -182,15 +190,17 @@ impl Summary {
 }
 
 impl Observer for Summary {
+    #[inline(always)]
     fn observe(&mut self, step: &Step, model: &Model) {
-        if self.heaps.len() < model.heaps().len() {
-            self.adopt(model);
-        }
+        self.adopt(model);
         self.end = model.moment();
         let action = &step.event.action;
         if let Some(heap) = action.heap().and_then(|id| model.heap(id)) {
             self.follow(heap);
-            self.heaps[heap.id.index()].observe(step, heap, self.end);
+            self.heaps[heap.id.index()].observe(step, heap, self.end, &mut self.uncounted);
+            if self.uncounted.is_full() {
+                self.uncounted.count_in(&mut self.heaps);
+            }
             if matches!(action, Action::Alloc(_)) {
                 self.raise_peak(heap.id);
             }
@@ -199,41 +209,28 @@ impl Observer for Summary {
         if let Some(fact) = action.fact() {
             self.learn(fact, model);
         }
+        if let Some(heap) = self.oom_heap.and_then(|id| self.heap(id))
+            && let Some((moment, _)) = heap.fullest.moment()
+        {
+            self.first_oom = Some(moment);
+        }
+    }
+}
+
+impl AsMut<Timings> for HeapSummary {
+    fn as_mut(&mut self) -> &mut Timings {
+        &mut self.timings
     }
 }
 
 impl HeapSummary {
-    pub fn peak(&self) -> Peak {
-        let [requested, used, reserved] = self.peak;
-        Peak { requested, used, reserved }
-    }
-
-    pub fn alloc_latency(&self) -> Latency {
-        self.merged(false)
-    }
-
-    pub fn free_latency(&self) -> Latency {
-        self.merged(true)
-    }
-
-    fn merged(&self, frees: bool) -> Latency {
-        let mut all = Latency::default();
-        self.by_api
-            .iter()
-            .filter(|(api, _)| api.frees() == frees)
-            .for_each(|(_, latency)| all.merge(latency));
-        all
-    }
-
-    fn copy_counters(&mut self, heap: &Heap) {
-        let Peak { requested, used, reserved } = heap.peak();
-        (self.counts, self.peak) = (heap.counts, [requested, used, reserved]);
-    }
-
-    fn observe(&mut self, step: &Step, heap: &Heap, now: Moment) {
-        self.copy_counters(heap);
+    #[inline(always)]
+    fn observe(&mut self, step: &Step, heap: &Heap, now: Moment, uncounted: &mut Uncounted) {
         let action = &step.event.action;
-        let (requested, allocates) = match (action, action.fact(), step.removed) {
+        if heap.info.kind == HeapKind::Kernel {
+            self.fullest.observe(action, heap, now);
+        }
+        let (requested, allocates) = match (action, action.fact(), &step.removed) {
             (Action::Alloc(alloc), ..) => (alloc.requested, true),
             (Action::Free(_), _, Some(block)) => (block.requested, false),
             (_, Some(Fact::Present { block, .. }), _) => (block.requested, true),
@@ -241,28 +238,31 @@ impl HeapSummary {
             (_, Some(Fact::Returned { requested, .. }), _) => (*requested, false),
             _ => return,
         };
-        let index =
-            step.removed.map_or_else(|| buckets::index(requested), |block| block.bucket.into());
-        let (Some(bucket), kept) = (self.buckets.get_mut(index), &heap.buckets()[index]) else {
-            return;
-        };
-        (bucket.allocs, bucket.frees, bucket.failed) = (kept.allocs, kept.frees, kept.failed);
-        (bucket.peak_blocks, bucket.peak_used) = (kept.peak_blocks, kept.peak_used);
-        if let Some(block) = step.removed.filter(|block| !block.inherited) {
-            bucket.lifetime.record(now.time.saturating_sub(block.born));
+        let bucket = buckets::index(requested);
+        if let Some(block) = step.removed.as_ref().filter(|block| !block.inherited) {
+            uncounted.push(
+                heap.id,
+                &self.timings,
+                Timing::Lifetime(bucket),
+                now.time.saturating_sub(block.born),
+            );
         }
 
-        let Some(&call @ Call { duration: Some(duration), .. }) = action.call() else { return };
-        if allocates { &mut bucket.alloc } else { &mut bucket.free }.record(duration);
-        self.by_api.entry(call.api).or_default().record(duration);
-        if self
-            .outliers
-            .get(Summary::MAX_OUTLIERS - 1)
-            .is_none_or(|least| duration > least.duration)
-        {
-            let place = self.outliers.partition_point(|outlier| outlier.duration >= duration);
-            self.outliers.insert(place, Outlier { moment: now, duration, requested, call });
-            self.outliers.truncate(Summary::MAX_OUTLIERS);
+        let Some(call @ &Call { duration: Some(duration), .. }) = action.call() else { return };
+        let timing = if allocates { Timing::Alloc(bucket) } else { Timing::Free(bucket) };
+        uncounted.push(heap.id, &self.timings, timing, duration);
+        uncounted.push(heap.id, &self.timings, Timing::Call(call.api), duration);
+        if Some(duration) > self.quickest_outlier {
+            self.add_outlier(Outlier { moment: now, duration, requested, call: *call });
         }
+    }
+
+    #[cold]
+    fn add_outlier(&mut self, new: Outlier) {
+        let place = self.outliers.partition_point(|outlier| outlier.duration >= new.duration);
+        self.outliers.insert(place, new);
+        self.outliers.truncate(Summary::MAX_OUTLIERS);
+        self.quickest_outlier =
+            self.outliers.get(Summary::MAX_OUTLIERS - 1).map(|last| last.duration);
     }
 }

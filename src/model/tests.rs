@@ -33,8 +33,7 @@ impl Bench {
 
     fn apply(&mut self, action: impl Into<Action>) {
         let event = Event { time: self.model.time() + 1000, action: action.into() };
-        let step = self.model.apply(&event, &self.catalog);
-        self.summary.observe(&step, &self.model);
+        self.model.play(&[event], &self.catalog, &mut self.summary);
     }
 
     fn alloc(&mut self, heap: HeapId, key: u64, used: u64) {

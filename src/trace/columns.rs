@@ -32,6 +32,18 @@ enum Column {
     Facts,
 }
 
+impl Column {
+    /// The bytes that few of its numbers exceed.
+    const fn usual(self) -> u32 {
+        match self {
+            Self::Heap | Self::Stream | Self::Grid | Self::Kernels => 1,
+            Self::Op | Self::Thread | Self::GpuThread => 2,
+            Self::Key => 8,
+            _ => 4,
+        }
+    }
+}
+
 const COLUMNS: usize = Column::Facts as usize + 1;
 const ALLOC: u64 = 0;
 const FREE: u64 = 1;
@@ -56,9 +68,9 @@ impl Encoder {
     #[inline]
     pub fn push(&mut self, time: Nanos, action: &Action) {
         let elapsed = time - std::mem::replace(&mut self.time, time);
-        self.column(Column::Time).put(elapsed);
+        self.put(Column::Time, elapsed);
         let op = self.action(action);
-        self.column(Column::Op).put(op);
+        self.put(Column::Op, op);
         self.count += 1;
     }
 
@@ -69,7 +81,7 @@ impl Encoder {
     /// The column lengths, then each column.
     pub fn parts(&mut self) -> Vec<&[u8]> {
         self.lengths.clear();
-        self.columns.iter().for_each(|column| self.lengths.put(column.bytes.len() as u64));
+        self.columns.iter().for_each(|column| self.lengths.put(column.bytes.len() as u64, 4));
         std::iter::once(&self.lengths)
             .chain(&self.columns)
             .map(|column| &column.bytes[..])
@@ -81,19 +93,24 @@ impl Encoder {
         (self.count, self.time) = (0, 0);
     }
 
-    #[inline]
-    fn column(&mut self, column: Column) -> &mut ColumnWriter {
-        &mut self.columns[column as usize]
+    #[inline(always)]
+    fn put(&mut self, column: Column, value: u64) {
+        self.columns[column as usize].put(value, column.usual());
     }
 
-    #[inline]
+    #[inline(always)]
+    fn put_change(&mut self, column: Column, value: u64) {
+        self.columns[column as usize].put_change(value, column.usual());
+    }
+
+    #[inline(always)]
     fn action(&mut self, action: &Action) -> u64 {
         match action {
             Action::Alloc(alloc) => {
                 self.block(alloc.heap, alloc.key);
-                self.column(Column::Requested).put(alloc.requested);
-                self.column(Column::Rounding).put(alloc.used.wrapping_sub(alloc.requested));
-                self.column(Column::Stream).put_change(alloc.stream);
+                self.put(Column::Requested, alloc.requested);
+                self.put(Column::Rounding, alloc.used.wrapping_sub(alloc.requested));
+                self.put_change(Column::Stream, alloc.stream);
                 ALLOC | if alloc.handle { FLAG } else { 0 } | self.call(&alloc.call)
             }
             Action::Free(free) => {
@@ -105,38 +122,38 @@ impl Encoder {
                 REUSABLE
             }
             Action::Fact(fact) => {
-                let column = &mut self.column(Column::Facts).bytes;
+                let column = &mut self.columns[Column::Facts as usize].bytes;
                 postcard::to_io(fact, column).expect("a fact is plain data, and a vector has room");
                 FACT
             }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn block(&mut self, heap: HeapId, key: u64) {
-        self.column(Column::Heap).put(heap.0.into());
-        self.column(Column::Key).put_change(key);
+        self.put(Column::Heap, heap.0.into());
+        self.put_change(Column::Key, key);
     }
 
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, call: &Call) -> u64 {
         let mut op = (call.api as u64) << API_SHIFT;
-        self.column(Column::Stack).put(call.stack.0.into());
+        self.put(Column::Stack, call.stack.0.into());
         if let Some(duration) = call.duration {
-            self.column(Column::Duration).put(duration);
+            self.put(Column::Duration, duration);
             op |= TIMED;
         }
         match call.caller {
             Caller::Unknown => op,
             Caller::Host(thread) => {
-                self.column(Column::Thread).put_change(thread.into());
+                self.put_change(Column::Thread, thread.into());
                 op | HOST
             }
             Caller::Gpu(thread) => {
-                self.column(Column::Grid).put_change(thread.grid);
-                self.column(Column::GpuBlock).put_change(thread.block);
-                self.column(Column::GpuThread).put_change(thread.thread.into());
-                self.column(Column::Kernels).put(thread.kernels.0.into());
+                self.put_change(Column::Grid, thread.grid);
+                self.put_change(Column::GpuBlock, thread.block);
+                self.put_change(Column::GpuThread, thread.thread.into());
+                self.put(Column::Kernels, thread.kernels.0.into());
                 op | GPU
             }
         }
@@ -153,7 +170,7 @@ pub struct Decoder<'a> {
 impl<'a> Decoder<'a> {
     pub fn new(content: &'a [u8]) -> Option<Self> {
         let (mut rest, mut decoder) = (ColumnReader::new(content), Self::default());
-        let lengths: Vec<u64> = (0..COLUMNS).map(|_| rest.take()).collect::<Option<_>>()?;
+        let lengths: Vec<u64> = (0..COLUMNS).map(|_| rest.take(4)).collect::<Option<_>>()?;
         for (column, length) in decoder.columns.iter_mut().zip(lengths) {
             *column = ColumnReader::new(rest.bytes.split_off(..usize::try_from(length).ok()?)?);
         }
@@ -170,17 +187,17 @@ impl<'a> Decoder<'a> {
         Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, column: Column) -> Option<u64> {
-        self.columns[column as usize].take()
+        self.columns[column as usize].take(column.usual())
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_change(&mut self, column: Column) -> Option<u64> {
-        self.columns[column as usize].take_change()
+        self.columns[column as usize].take_change(column.usual())
     }
 
-    #[inline]
+    #[inline(always)]
     fn action(&mut self) -> Option<Action> {
         let op = self.take(Column::Op)?;
         if op & 3 == FACT {
@@ -208,7 +225,7 @@ impl<'a> Decoder<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, op: u64) -> Option<Call> {
         let caller = match op & (HOST | GPU) {
             HOST => Caller::Host(self.take_change(Column::Thread)? as u32),

@@ -136,24 +136,20 @@ impl Entry {
     }
 
     pub fn content(&self, file: &File) -> Result<Vec<u8>> {
-        unpack(&self.stored(file)?).map_err(|error| match error.kind() {
-            io::ErrorKind::InvalidData => self.damaged(),
-            _ => error.into(),
-        })
+        self.unpack(&self.stored(file)?)
+    }
+
+    pub fn unpack(&self, stored: &[u8]) -> Result<Vec<u8>> {
+        let (size, mut content) = (self.header.content_size as usize, Vec::new());
+        content.try_reserve_exact(size).map_err(io::Error::from)?;
+        match zstd::zstd_safe::decompress(&mut content, &stored[size_of::<Header>()..]) {
+            Ok(written) if written == size => Ok(content),
+            _ => Err(self.damaged()),
+        }
     }
 
     pub fn decode<T: serde::de::DeserializeOwned>(&self, file: &File) -> Result<T> {
         postcard::from_bytes(&self.content(file)?).map_err(|_| self.damaged())
-    }
-}
-
-/// The content of a frame that is whole.
-pub fn unpack(frame: &[u8]) -> io::Result<Vec<u8>> {
-    let (size, mut content) = (Header::of(frame).content_size as usize, Vec::new());
-    content.try_reserve_exact(size)?;
-    match zstd::zstd_safe::decompress(&mut content, &frame[size_of::<Header>()..]) {
-        Ok(written) if written == size => Ok(content),
-        _ => Err(io::ErrorKind::InvalidData.into()),
     }
 }
 

@@ -6,6 +6,8 @@ mod cursor;
 mod frame;
 mod merge;
 mod modeller;
+mod output;
+mod pipeline;
 mod reader;
 #[cfg(test)]
 mod tests;

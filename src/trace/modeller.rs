@@ -1,62 +1,86 @@
-//! Runs the model beside a writer, on a thread of its own, to make checkpoints and the summary.
+//! Runs the model beside a writer, on threads of its own, to make checkpoints and the summary.
 
+use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
 use std::thread::{self, JoinHandle};
 
 use serde::Serialize;
 
-use super::columns::Decoder;
-use super::frame::{self, Header, kind};
-use crate::event::{Catalog, Definition};
+use super::Result;
+use super::frame::{self, Entry, Header, kind};
+use super::pipeline::{self, Chunk};
+use crate::event::{Catalog, Definition, Event};
 use crate::model::{Model, Summary};
 
-/// A seek replays at most this many events, or as many as there are live blocks where that is
-/// more: a checkpoint's size grows with those.
+/// A seek replays at most this many events, or [`EVENTS_PER_BLOCK`] for each live block where that
+/// is more: a checkpoint's cost grows with those.
 const CHECKPOINT_INTERVAL: u64 = 1 << 18;
-/// The compressed chunks that may wait: four million events, so that a burst is not slowed to the
-/// model's pace.
-const BACKLOG: usize = 128;
+const EVENTS_PER_BLOCK: u64 = 3;
+/// The chunks that may wait, so that a burst is not slowed to the model's pace: 500 million events
+/// in a file that can be read back, or else four million in memory.
+const BACKLOG_IN_FILE: usize = 1 << 14;
+const BACKLOG_IN_MEMORY: usize = 1 << 7;
 
 pub struct Modeller {
-    work: SyncSender<(Vec<Definition>, Option<Vec<u8>>)>,
-    frames: Receiver<Vec<u8>>,
-    thread: JoinHandle<Option<()>>,
+    work: SyncSender<Chunk>,
+    reads_back: bool,
+    frames: Receiver<Saved>,
+    thread: JoinHandle<Result<()>>,
 }
 
+/// A frame's header and content.
+pub type Saved = (Header, Vec<u8>);
+
 impl Modeller {
-    pub fn start() -> io::Result<Self> {
-        let ((work, chunks), (made, frames)) = (sync_channel(BACKLOG), channel());
+    pub fn start(written: &File) -> io::Result<Self> {
+        let reopen = || File::open(format!("/proc/self/fd/{}", written.as_raw_fd())).ok();
+        let file = written.metadata()?.is_file().then(reopen).flatten();
+        let reads_back = file.is_some();
+        let backlog = if reads_back { BACKLOG_IN_FILE } else { BACKLOG_IN_MEMORY };
+        let ((work, chunks), (made, frames)) = (sync_channel::<Chunk>(backlog), channel());
         let thread = thread::Builder::new().name("modeller".into()).spawn(move || {
+            let chunks = chunks.into_iter().map(|mut chunk| {
+                if let (Some(file), (_, Some((entry, stored)))) = (&file, &mut chunk) {
+                    *stored = entry.stored(file)?;
+                }
+                Ok(chunk)
+            });
             let mut state = State::default();
-            for (definitions, chunk) in chunks {
-                state.follow(definitions, chunk)?;
+            pipeline::decode(chunks, |definitions, events| -> Result<()> {
+                state.follow(definitions, events);
                 state.checkpoint().map(|frame| made.send(frame));
-            }
-            made.send(state.frame(kind::SUMMARY, Summary::VERSION, &state.summary)?).ok()
+                Ok(())
+            })?;
+            state.summary.settle(&state.model);
+            state.save(kind::SUMMARY, Summary::VERSION, &state.summary).map(|it| made.send(it));
+            Ok(())
         })?;
-        Ok(Self { work, frames, thread })
+        Ok(Self { work, reads_back, frames, thread })
     }
 
-    /// `chunk` is a frame of events.
-    pub fn follow(&self, mut definitions: Vec<Definition>, chunk: Option<Vec<u8>>) {
+    /// `chunk` is a frame of events, as stored.
+    pub fn follow(&self, mut definitions: Vec<Definition>, chunk: Option<(Entry, Vec<u8>)>) {
         // The model reads no other kind, and stacks would pile up.
         definitions.retain(|kind| matches!(kind, Definition::Heap(_) | Definition::Device(_)));
         definitions.shrink_to_fit();
+        let chunk =
+            chunk.map(|(entry, stored)| (entry, if self.reads_back { Vec::new() } else { stored }));
         // A thread that is gone costs only checkpoints and the summary, which a reader can do without.
         let _ = self.work.send((definitions, chunk));
     }
 
     /// The checkpoints that are ready.
-    pub fn frames(&self) -> Vec<Vec<u8>> {
+    pub fn frames(&self) -> Vec<Saved> {
         self.frames.try_iter().collect()
     }
 
-    /// The remaining checkpoints, and the summary.
-    pub fn finish(self) -> Vec<Vec<u8>> {
+    /// The remaining checkpoints, and the summary, each as it gets ready.
+    pub fn finish(self, save: impl FnMut(Saved)) {
         drop(self.work);
+        self.frames.into_iter().for_each(save);
         let _ = self.thread.join();
-        self.frames.try_iter().collect()
     }
 }
 
@@ -69,36 +93,26 @@ struct State {
 }
 
 impl State {
-    fn follow(&mut self, definitions: Vec<Definition>, chunk: Option<Vec<u8>>) -> Option<()> {
-        /// Few enough to stay in the nearest cache between decoding and use.
-        const AT_ONCE: usize = 128;
-        definitions.into_iter().for_each(|definition| self.catalog.define(definition));
-        self.model.adopt(&self.catalog);
-        self.summary.adopt(&self.model);
-        let Some(chunk) = chunk else { return Some(()) };
-        let (content, mut left) = (frame::unpack(&chunk).ok()?, Header::of(&chunk).events as usize);
-        let (mut decoder, mut events) = (Decoder::new(&content)?, Vec::new());
-        while left > 0 {
-            events.clear();
-            decoder.read(left.min(AT_ONCE), &mut events)?;
-            self.model.play(&events, &self.catalog, &mut self.summary);
-            left -= events.len();
+    fn follow(&mut self, definitions: Vec<Definition>, events: &[Event]) {
+        if !definitions.is_empty() {
+            definitions.into_iter().for_each(|definition| self.catalog.define(definition));
+            self.model.adopt(&self.catalog);
         }
-        Some(())
+        self.model.play(events, &self.catalog, &mut self.summary);
     }
 
-    fn checkpoint(&mut self) -> Option<Vec<u8>> {
+    fn checkpoint(&mut self) -> Option<Saved> {
         let position = self.model.moment().events;
-        if position - self.last_checkpoint
-            < CHECKPOINT_INTERVAL.max(self.model.block_count() as u64)
+        let since = position - self.last_checkpoint;
+        if since < CHECKPOINT_INTERVAL || since < EVENTS_PER_BLOCK * self.model.block_count() as u64
         {
             return None;
         }
         self.last_checkpoint = position;
-        self.frame(kind::CHECKPOINT, Model::VERSION, &self.model)
+        self.save(kind::CHECKPOINT, Model::VERSION, &self.model)
     }
 
-    fn frame(&self, kind: u16, version: u16, content: &impl Serialize) -> Option<Vec<u8>> {
+    fn save(&self, kind: u16, version: u16, content: &impl Serialize) -> Option<Saved> {
         let moment = self.model.moment();
         let header = Header {
             kind,
@@ -108,6 +122,6 @@ impl State {
             ..Header::default()
         };
         let content = postcard::to_stdvec(content).ok()?;
-        header.frame(&[&content], &mut zstd::bulk::Compressor::new(1).ok()?).ok()
+        (content.len() <= frame::MAX_CONTENT).then_some((header, content))
     }
 }

@@ -5,11 +5,10 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::mpsc::{channel, sync_channel};
 
 use super::columns::Decoder;
 use super::frame::{Entry, Header, MAGIC, MAX_DEFINITIONS, PREAMBLE_SIZE, VERSION, kind};
-use super::{Cursor, Error, Result};
+use super::{Cursor, Error, Result, pipeline};
 use crate::event::{Catalog, Definition, Event, Nanos};
 use crate::model::{Model, Moment, Observer, Summary};
 
@@ -97,7 +96,13 @@ impl Trace {
             return Err(end.damaged());
         }
         let content = index.content(&self.file)?;
-        Ok(content.chunks_exact(size_of::<Entry>()).map(bytemuck::pod_read_unaligned).collect())
+        let entries: Vec<Entry> =
+            content.chunks_exact(size_of::<Entry>()).map(bytemuck::pod_read_unaligned).collect();
+        // Reading a frame reserves the size that it claims.
+        if entries.iter().any(|entry| entry.end() > index.offset) {
+            return Err(index.damaged());
+        }
+        Ok(entries)
     }
 
     /// Takes in the frames that were written since; true if anything changed.
@@ -215,7 +220,7 @@ impl Trace {
         }
         let mut summary = Summary::default();
         let model = self.replay(&mut summary)?;
-        summary.adopt(&model);
+        summary.settle(&model);
         Ok(summary)
     }
 
@@ -223,23 +228,20 @@ impl Trace {
     pub fn replay(&self, observer: &mut impl Observer) -> Result<Model> {
         let mut model = Model::default();
         model.adopt(&self.catalog);
-        std::thread::scope(|scope| {
-            let ((decoded, chunks), (give_back, spare)) = (sync_channel(2), channel());
-            scope.spawn(move || {
-                for chunk in 0..self.chunks.len() {
-                    let mut events = spare.try_recv().unwrap_or_default();
-                    if decoded.send(self.read_chunk(chunk, &mut events).map(|_| events)).is_err() {
-                        break;
-                    }
-                }
-            });
-            for events in chunks {
-                let events = events?;
-                model.play(&events, &self.catalog, observer);
-                let _ = give_back.send(events);
-            }
-            Ok(model)
-        })
+        self.each_batch(|events| -> Result<()> {
+            model.play(events, &self.catalog, observer);
+            Ok(())
+        })?;
+        Ok(model)
+    }
+
+    /// Hands over every event, while another thread decodes, up to the first error.
+    pub fn each_batch<E: From<Error>>(
+        &self,
+        mut take: impl FnMut(&[Event]) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let read = |&chunk: &Entry| Ok((Vec::new(), Some((chunk, chunk.stored(&self.file)?))));
+        pipeline::decode(self.chunks.iter().map(read), |_, events| take(events))
     }
 
     /// The state after this many events.

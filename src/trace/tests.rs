@@ -134,7 +134,8 @@ fn a_seek_through_a_checkpoint_equals_a_replay_and_the_saved_summary_a_rebuilt_o
             expected.push(state(model));
         }
     };
-    trace.replay(&mut observer).unwrap();
+    let last = trace.replay(&mut observer).unwrap();
+    summary.settle(&last);
     let mut cursor = Cursor::default();
     for expected in expected.into_iter().rev() {
         cursor.seek(&trace, expected.0.events).unwrap();

@@ -31,7 +31,7 @@ fn predict(config: &str, memory: Option<u64>, actions: &[Action]) -> Prediction 
     let mut model = Model::default();
     for action in actions {
         let event = Event { time: 0, action: action.clone() };
-        whatif.observe(&model.apply(&event, &catalog), &model);
+        model.play(&[event], &catalog, &mut whatif);
     }
     whatif.finish()[0].predictions[0]
 }

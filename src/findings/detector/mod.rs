@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::bad_free::BadFrees;
 use super::cache_misses::CacheMisses;
 use super::churn::{self, Spares};
-use super::kernel_heap::Fullest;
+
 use super::oom::Failures;
 use super::pinned::Pinned;
 use super::pool_release::PoolRelease;
@@ -46,7 +46,7 @@ struct HeapWatch {
     place: usize,
     failures: Failures,
     bad_frees: BadFrees,
-    fullest: Fullest,
+
     pinned: Pinned,
     slow_calls: SlowCalls,
     flushes: Flushes,
@@ -56,7 +56,7 @@ struct HeapWatch {
 }
 
 impl Observer for Detector {
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, step: &Step, model: &Model) {
         if self.heaps.len() < model.heaps().len() {
             self.adopt(model);
@@ -106,9 +106,9 @@ impl Detector {
 
     fn in_kernel(&mut self, step: &Step, heap: &Heap, model: &Model) {
         self.arenas.observe(step, model);
-        let HeapWatch { fullest, bad_frees, .. } = &mut self.heaps[heap.id.index()];
+        let bad_frees = &mut self.heaps[heap.id.index()].bad_frees;
         let action = &step.event.action;
-        fullest.observe(action, heap, model.moment());
+
         match (action, action.fact(), &step.removed) {
             (Action::Free(free), _, Some(block)) => bad_frees.freed(block, free.call.stack),
             (_, Some(Fact::BadFree(bad)), _) => bad_frees.observe(bad, heap, model),
@@ -116,7 +116,7 @@ impl Detector {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn allocated(&mut self, alloc: &Alloc, heap: &Heap, model: &Model) {
         let (watch, now) = (&mut self.heaps[heap.id.index()], model.moment());
         let place = &mut self.places[watch.place];
@@ -148,7 +148,7 @@ impl Detector {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn freed(&mut self, block: &Block, call: &Call, heap: &Heap, model: &Model) {
         let (watch, now) = (&mut self.heaps[heap.id.index()], model.moment());
         let place = &mut self.places[watch.place];
@@ -245,7 +245,7 @@ impl Detector {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn update(heap: &Heap, block: &Block, model: &Model, clock: Clock, change: Change) -> Update {
     let Block { stack, requested, used, .. } = *block;
     Update { heap: heap.id, stack, requested, used, now: model.moment(), clock, change }

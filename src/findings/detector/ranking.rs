@@ -40,9 +40,9 @@ impl Detector {
                 found.extend(leak::findings(heap, self.tracks.of(heap.id), &scene));
                 found.extend(churn::findings(heap, self.tracks.of(heap.id), flushed, catalog));
                 found.extend(
-                    self.arenas.advice(heap.id).and_then(|advice| {
-                        kernel_heap::finding(advice, watch.fullest, heap, catalog)
-                    }),
+                    self.arenas
+                        .advice(heap.id)
+                        .and_then(|advice| kernel_heap::finding(advice, heap, catalog)),
                 );
                 for finding in found {
                     let (cost, whole) = match finding.time {

@@ -6,7 +6,7 @@ mod others;
 
 use super::{Detector, Finding, Kind};
 use crate::event::*;
-use crate::model::{Model, Observer};
+use crate::model::{Model, Observer, Step, Summary};
 
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
@@ -18,6 +18,7 @@ struct Watcher {
     catalog: Catalog,
     model: Model,
     detector: Detector,
+    summary: Summary,
 }
 
 impl Sink for Watcher {
@@ -26,8 +27,10 @@ impl Sink for Watcher {
     }
 
     fn event(&mut self, event: Event) {
-        let step = self.model.apply(&event, &self.catalog);
-        self.detector.observe(&step, &self.model);
+        self.model.play(&[event], &self.catalog, &mut |step: &Step, model: &Model| {
+            self.detector.observe(step, model);
+            self.summary.observe(step, model);
+        });
     }
 }
 
@@ -177,7 +180,7 @@ impl Run {
     }
 
     fn findings(&self) -> Vec<Finding> {
-        let Watcher { catalog, model, detector } = &self.history.sink;
+        let Watcher { catalog, model, detector, .. } = &self.history.sink;
         detector.clone().findings(model, catalog)
     }
 

@@ -209,4 +209,5 @@ fn the_fill_at_a_null_is_the_highest_of_its_own_launch() {
     let found = run.only(Kind::KernelHeap);
     says(&found, "filled 6 MiB of its 8 MiB");
     assert_eq!(found.moment.time, fullest);
+    assert_eq!(run.history.sink.summary.default_moment(), found.moment, "where the view opens");
 }

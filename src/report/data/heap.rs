@@ -10,7 +10,7 @@ use crate::event::{Catalog, Certainty, HeapKind, Layout, Nanos};
 use crate::model::sites::{ByStack, OwnerUse};
 use crate::model::{
     BucketCache, BucketCaches, CacheFigures, Counts, Heap, HeapSummary, Latency, Model, Peak,
-    Survey, buckets,
+    Survey, Timing, buckets,
 };
 
 #[derive(Serialize)]
@@ -156,7 +156,7 @@ impl HeapReport {
             opaque_pools,
             cap: heap.cap,
             recommended_limit: None,
-            peak: whole.peak(),
+            peak: whole.peak,
             streams: if heap.info.layout == Layout::Regions {
                 streams(&survey)
             } else {
@@ -166,8 +166,12 @@ impl HeapReport {
             bucket_cache: cache
                 .map(BucketCache::figures)
                 .map(|figures| CacheReport { figures, hit_rate: figures.hit_rate() }),
-            latency: Latencies::new(&whole.alloc_latency(), &whole.free_latency()),
-            calls: whole.by_api.iter().map(|(api, latency)| (api.name(), latency.into())).collect(),
+            latency: Latencies::new(&whole.timings.merged(false), &whole.timings.merged(true)),
+            calls: whole
+                .timings
+                .calls()
+                .map(|(api, latency)| (api.name(), latency.into()))
+                .collect(),
         }
     }
 
@@ -204,6 +208,7 @@ fn bucket_reports(
     timed: bool,
 ) -> Vec<BucketReport> {
     let known = |certainty, bytes| (certainty != Certainty::Unknown).then_some(bytes);
+    let timings = &whole.timings;
     let both = heap.buckets().iter().zip(&whole.buckets).enumerate();
     let reports = both.map(|(index, (now, whole))| {
         let called = whole.allocs > 0 || whole.frees > 0 || whole.failed > 0;
@@ -217,8 +222,10 @@ fn bucket_reports(
             used: known(heap.info.used, now.used),
             peak_blocks: whole.peak_blocks,
             cached_blocks: cache.map_or(0, |cache| cache.idle_blocks(index)),
-            latency: called.then(|| Latencies::new(&whole.alloc, &whole.free)),
-            lifetime: (called && timed).then(|| (&whole.lifetime).into()),
+            latency: called.then(|| {
+                Latencies::new(timings.of(Timing::Alloc(index)), timings.of(Timing::Free(index)))
+            }),
+            lifetime: (called && timed).then(|| timings.of(Timing::Lifetime(index)).into()),
         }
     });
     reports.collect()

@@ -115,7 +115,7 @@ struct Pass {
 }
 
 impl Observer for Pass {
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, step: &Step, model: &Model) {
         self.detector.observe(step, model);
         if model.moment().events <= self.position {

@@ -67,7 +67,7 @@ impl Pictures {
                 Timeline { name: clean(&report.heap_name(heap)), used, steps: steps(whole) }
             });
         let histograms = wholes().flat_map(|(heap, whole)| {
-            whole.by_api.iter().map(move |(api, latency)| Histogram {
+            whole.timings.calls().map(move |(api, latency)| Histogram {
                 name: clean(&format!("{} ({})", api.name(), report.heap_name(heap))),
                 bins: bins(latency),
             })

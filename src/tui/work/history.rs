@@ -15,7 +15,7 @@ use super::tally::{Tally, Totals};
 use crate::event::{Catalog, ExitStatus, Failure, HeapId, HeapKind, MarkKind, Nanos, ProcessId};
 use crate::findings::{Detector, Finding};
 use crate::model::{
-    Counts, KernelUse, Model, Moment, Observer, Outlier, Point, Step, Summary, Timeline,
+    Counts, KernelUse, Model, Moment, Observer, Outlier, Point, Step, Summary, Timeline, Timing,
 };
 use crate::trace::{Cursor, Integrity, Trace};
 use crate::tui::filter::Filter;
@@ -164,7 +164,9 @@ impl Historian {
                     slabs.observe(step, model, catalog);
                 },
             )?;
-            summary.adopt(cursor.model());
+            if !*saved {
+                summary.settle(cursor.model());
+            }
             if cursor.position() >= end {
                 return Ok(());
             }
@@ -230,11 +232,11 @@ impl Historian {
 
     fn heap_history(&self, id: HeapId, catalog: &Catalog, filter: &Filter) -> Option<HeapHistory> {
         let (heap, mut matcher) = (self.summary.heap(id)?, filter.matcher(catalog));
-        let buckets = heap.buckets.iter().map(|bucket| BucketHistory {
+        let buckets = heap.buckets.iter().enumerate().map(|(index, bucket)| BucketHistory {
             calls: bucket.allocs.saturating_add(bucket.failed),
             peak_blocks: bucket.peak_blocks,
             peak_used: bucket.peak_used,
-            median_lifetime: bucket.lifetime.quantile(0.5),
+            median_lifetime: heap.timings.of(Timing::Lifetime(index)).quantile(0.5),
         });
         let outliers = heap.outliers.iter().filter(|Outlier { requested, call, .. }| {
             filter.passes_size(*requested) && matcher.any_of([call.stack], call.api.name())
@@ -257,12 +259,11 @@ impl Historian {
 /// That of the top finding, or before there is one, that of the first OOM. Else the fullest, but a
 /// framework's before the driver's around it.
 fn chief_heap(summary: &Summary, findings: &[Finding], catalog: &Catalog) -> Option<HeapId> {
-    let failed = summary.failures.iter().find(|(moment, _)| Some(*moment) == summary.first_oom);
-    let troubled = findings.first().map(|top| top.heap).or(failed.map(|(_, failure)| failure.heap));
+    let troubled = findings.first().map(|top| top.heap).or(summary.oom_heap);
     troubled.filter(|&id| catalog.heap(id).is_some()).or_else(|| {
         let heaps = (0..).zip(catalog.heaps.iter().zip(&summary.heaps));
         let ranked = heaps.map(|(id, (info, heap))| {
-            let peak = heap.peak().used.or(heap.peak().requested).unwrap_or(0);
+            let peak = heap.peak.used.or(heap.peak.requested).unwrap_or(0);
             (peak > 0, info.kind != HeapKind::Pinned, info.nested, peak, Reverse(id))
         });
         ranked.max().map(|(.., Reverse(id))| HeapId(id))

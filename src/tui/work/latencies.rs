@@ -1,7 +1,7 @@
 //! Distributions of durations, reduced to what a screen can show.
 
 use crate::event::{Api, Nanos};
-use crate::model::{HeapSummary, Latency};
+use crate::model::{HeapSummary, Latency, Timing, buckets};
 
 #[derive(Clone)]
 pub struct Spread {
@@ -48,10 +48,12 @@ pub struct Latencies {
 impl Latencies {
     pub fn of(heap: &HeapSummary) -> Self {
         let by_call =
-            heap.by_api.iter().filter_map(|(api, calls)| Some((*api, Spread::of(calls)?)));
-        let by_bucket = heap.buckets.iter().enumerate().flat_map(|(index, bucket)| {
-            let both = [("alloc", &bucket.alloc), ("free", &bucket.free)].into_iter();
-            both.filter_map(move |(verb, calls)| Some((index, verb, Spread::of(calls)?)))
+            heap.timings.calls().filter_map(|(api, calls)| Some((api, Spread::of(calls)?)));
+        let by_bucket = (0..buckets::COUNT).flat_map(|index| {
+            let both = [("alloc", Timing::Alloc(index)), ("free", Timing::Free(index))].into_iter();
+            both.filter_map(move |(verb, timing)| {
+                Some((index, verb, Spread::of(heap.timings.of(timing))?))
+            })
         });
         Self { by_call: by_call.collect(), by_bucket: by_bucket.collect() }
     }

@@ -1,0 +1,202 @@
+//! A heap's blocks by key.
+//!
+//! The blocks lie packed in a list, which is quick to walk, copy and save. The index into it is an
+//! open table, and not the standard one, so that a replay can fetch ahead what a key will need.
+
+use std::hash::BuildHasher;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Block, buckets, prefetch};
+
+#[derive(Clone, Debug)]
+pub(super) struct Blocks {
+    list: Vec<Block>,
+    /// A power of two of them, at most half taken. A key is in the first from its hash on that fits.
+    slots: Vec<Slot>,
+    hasher: foldhash::quality::RandomState,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Slot {
+    hash: u32,
+    /// The block's place in the list, counted from one. Zero in a free slot.
+    number: u32,
+}
+
+impl Default for Blocks {
+    fn default() -> Self {
+        Self { list: Vec::new(), slots: vec![Slot::default(); 2], hasher: Default::default() }
+    }
+}
+
+impl Blocks {
+    pub fn all(&self) -> &[Block] {
+        &self.list
+    }
+
+    #[inline(always)]
+    pub fn get(&self, key: u64) -> Option<&Block> {
+        self.list.get(self.slots[self.find(key)].place())
+    }
+
+    /// Its key must stay as it is.
+    #[inline(always)]
+    pub fn get_mut(&mut self, key: u64) -> Option<&mut Block> {
+        let place = self.slots[self.find(key)].place();
+        self.list.get_mut(place)
+    }
+
+    /// Returns the block that had its key.
+    #[inline(always)]
+    pub fn insert(&mut self, block: Block) -> Option<Block> {
+        let at = self.find(block.key);
+        if let Some(old) = self.list.get_mut(self.slots[at].place()) {
+            return Some(std::mem::replace(old, block));
+        }
+        self.list.push(block);
+        self.slots[at] = Slot { hash: self.hash(block.key), number: self.list.len() as u32 };
+        if 2 * self.list.len() > self.slots.len() {
+            self.index();
+        }
+        None
+    }
+
+    /// Copies the block straight to `removed`, if there is one: passing it back costs as much as
+    /// all the rest.
+    #[inline(always)]
+    pub fn remove(&mut self, key: u64, removed: &mut Option<Block>) {
+        let mut hole = self.find(key);
+        let (slot, last) = (self.slots[hole], self.list.len() as u32);
+        let Some(&block) = self.list.get(slot.place()) else { return };
+        *removed = Some(block);
+        let last_key = self.list[self.list.len() - 1].key;
+        let moved = self.probe(self.hash(last_key), |slot| slot.number == last);
+        self.slots[moved].number = slot.number;
+        // The slots after it close up, where that does not take them before their own first.
+        let mut next = self.wrap(hole + 1);
+        while self.slots[next].number != 0 {
+            let from_first = self.wrap(next.wrapping_sub(self.slots[next].hash as usize));
+            if from_first >= self.wrap(next.wrapping_sub(hole)) {
+                (self.slots[hole], hole) = (self.slots[next], next);
+            }
+            next = self.wrap(next + 1);
+        }
+        self.slots[hole] = Slot::default();
+        self.list.swap_remove(slot.place());
+    }
+
+    /// Returns the key's hash.
+    #[inline(always)]
+    pub fn prefetch_slot(&self, key: u64) -> u32 {
+        let hash = self.hash(key);
+        self.slots[self.wrap(hash as usize)..].first_chunk::<4>().map(prefetch);
+        hash
+    }
+
+    /// For when the slot has arrived. It looks only at the likeliest, which takes no branch.
+    #[inline(always)]
+    pub fn prefetch_block(&self, hash: u32) {
+        let Some(near) = self.slots[self.wrap(hash as usize)..].first_chunk::<3>() else { return };
+        let number = near.iter().fold(1, |number, slot| {
+            std::hint::select_unpredictable(slot.hash == hash, slot.number, number)
+        });
+        self.list.get(Slot { hash, number }.place()).map(prefetch);
+    }
+
+    #[inline(always)]
+    fn hash(&self, key: u64) -> u32 {
+        self.hasher.hash_one(key) as u32
+    }
+
+    #[inline(always)]
+    fn wrap(&self, at: usize) -> usize {
+        at & (self.slots.len() - 1)
+    }
+
+    /// The key's slot, or the free one that it would take.
+    #[inline(always)]
+    fn find(&self, key: u64) -> usize {
+        let hash = self.hash(key);
+        self.probe(hash, |slot| slot.hash == hash && self.list[slot.place()].key == key)
+    }
+
+    #[inline(always)]
+    fn probe(&self, hash: u32, fits: impl Fn(Slot) -> bool) -> usize {
+        let mut at = self.wrap(hash as usize);
+        while self.slots[at].number != 0 && !fits(self.slots[at]) {
+            at = self.wrap(at + 1);
+        }
+        at
+    }
+
+    /// Makes the slots anew; false if two blocks have one key.
+    #[cold]
+    fn index(&mut self) -> bool {
+        const AHEAD: usize = 16;
+        self.slots = Vec::new();
+        self.slots = vec![Slot::default(); (2 * self.list.len() + 1).next_power_of_two()];
+        (0..self.list.len()).all(|place| {
+            self.list.get(place + AHEAD).map(|block| self.prefetch_slot(block.key));
+            let key = self.list[place].key;
+            let (at, slot) =
+                (self.find(key), Slot { hash: self.hash(key), number: place as u32 + 1 });
+            std::mem::replace(&mut self.slots[at], slot).number == 0
+        })
+    }
+}
+
+impl Slot {
+    /// Beyond any list for a free slot.
+    #[inline(always)]
+    fn place(self) -> usize {
+        (self.number as usize).wrapping_sub(1)
+    }
+}
+
+impl Serialize for Blocks {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        self.list.serialize(to)
+    }
+}
+
+impl<'de> Deserialize<'de> for Blocks {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let mut blocks = Self { list: Vec::deserialize(from)?, ..Self::default() };
+        let in_buckets = blocks.list.iter().all(|block| usize::from(block.bucket) < buckets::COUNT);
+        (in_buckets && blocks.index()).then_some(blocks).ok_or_else(|| Error::custom("bad blocks"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::event::Alloc;
+
+    #[test]
+    fn it_holds_what_a_plain_map_does_also_after_saving() {
+        let (mut blocks, mut plain) = (Blocks::default(), BTreeMap::new());
+        let mut random = fastrand::Rng::with_seed(1);
+        for time in 0..100_000 {
+            let key = random.u64(..=time / 50) << 9;
+            assert_eq!(blocks.get(key), plain.get(&key));
+            if random.bool() {
+                let block = Block::new(&Alloc { key, ..Alloc::default() }, time);
+                assert_eq!(blocks.insert(block), plain.insert(key, block));
+            } else {
+                let mut removed = None;
+                blocks.remove(key, &mut removed);
+                assert_eq!(removed, plain.remove(&key));
+            }
+            if time % 10_000 == 0 {
+                blocks = postcard::from_bytes(&postcard::to_stdvec(&blocks).unwrap()).unwrap();
+            }
+        }
+        assert_eq!(blocks.all().len(), plain.len());
+        let twice = postcard::to_stdvec(&vec![blocks.all()[0]; 2]).unwrap();
+        assert!(postcard::from_bytes::<Blocks>(&twice).is_err());
+    }
+}
