@@ -118,7 +118,7 @@ pub unsafe extern "C" fn track(_closure: *const c_void, entry: *const Entry) {
             SAID.set(Said::Nothing);
         }
         // SAFETY: as above.
-        _ => return _ = contained(|| unsafe { publish(entry) }),
+        _ => return contained(|| unsafe { publish(entry) }).flatten().unwrap_or(()),
     }
     // SAFETY: as above.
     TICKS.set(
