@@ -5,14 +5,17 @@
 mod history;
 mod view;
 
+use std::cell::Cell;
 use std::fs::File;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use gpuheap_top::event::HeapKind;
+use gpuheap_top::model::CacheConfig;
+use gpuheap_top::report::{Format, Report};
 use gpuheap_top::trace::{Cursor, Trace, Writer};
-use gpuheap_top::units;
+use gpuheap_top::{import, units};
 use history::Shape;
 
 const fn shape(
@@ -86,9 +89,27 @@ fn main() -> anyhow::Result<()> {
             let mut writer = Writer::new(File::create(&path)?)?;
             let (start, cpu_before) = (Instant::now(), cpu_time());
             history::write(shape, &mut writer);
+            writer.flush()?;
+            let taken = shape.events as f64 / start.elapsed().as_secs_f64() / 1e6;
             let size = writer.finish()?.metadata()?.len();
             let (took, cpu) = (start.elapsed(), cpu_time() - cpu_before);
-            show("write", took, format!("{}, {}", rate(took, cpu), units::bytes(size)));
+            show(
+                "write",
+                took,
+                format!(
+                    "{}, {}; the events alone were in the file at {taken:.1} M/s",
+                    rate(took, cpu),
+                    units::bytes(size)
+                ),
+            );
+        }
+        if wanted(&steps, "analyse") {
+            let (took, cpu) = analyse(&path)?;
+            show(
+                "analyse",
+                took,
+                format!("{}: report without its what-if replay", rate(took, cpu)),
+            );
         }
         if wanted(&steps, "seek") {
             show("seek", slowest_seek(&Trace::open(&path)?)?, "the slowest of 20".into());
@@ -106,6 +127,23 @@ fn main() -> anyhow::Result<()> {
         }
     }
     Ok(())
+}
+
+/// The time and the CPU time of all that `report --format json` does, less its what-if replay.
+fn analyse(path: &Path) -> anyhow::Result<(Duration, Duration)> {
+    let (start, counted) =
+        (Cell::new((Instant::now(), cpu_time())), Cell::new((Duration::ZERO, Duration::ZERO)));
+    let lap = |what, _| {
+        let ((wall, cpu), sum) = (start.replace((Instant::now(), cpu_time())), counted.get());
+        if what != Report::SIMULATING {
+            counted.set((sum.0 + wall.elapsed(), sum.1 + (cpu_time() - cpu)));
+        }
+    };
+    let trace = import::open_verified(&[path.into()])?;
+    Report::with_cache(&trace, None, CacheConfig::default(), &lap)?
+        .write(Format::Json, &mut std::io::sink())?;
+    lap("", 0);
+    Ok(counted.get())
 }
 
 fn slowest_seek(trace: &Trace) -> anyhow::Result<Duration> {
@@ -131,6 +169,8 @@ fn run(arguments: &str, trace: &Path) -> anyhow::Result<(Duration, Duration, u64
     let arguments = arguments
         .split(' ')
         .map(|word| if word == "T" { trace.as_os_str() } else { word.as_ref() });
+    // A child starts out with its parent's peak.
+    view::reset_peak_memory()?;
     let start = Instant::now();
     let child = Command::new(env!("CARGO_BIN_EXE_gpuheap-top"))
         .args(arguments)

@@ -22,8 +22,7 @@ fn nanos(took: Duration) -> String {
 }
 
 pub fn measure(path: &Path, show: impl Fn(&str, Duration, String)) -> anyhow::Result<()> {
-    // Resets this process's peak memory.
-    std::fs::write("/proc/self/clear_refs", "5")?;
+    reset_peak_memory()?;
     let start = Instant::now();
     let trace = Trace::open(path)?;
     let events = trace.end().events;
@@ -32,6 +31,16 @@ pub fn measure(path: &Path, show: impl Fn(&str, Duration, String)) -> anyhow::Re
     show("first screen", start.elapsed(), "with the timeline".into());
     view.open_screen(Screen::Overview);
     show("first moment", start.elapsed(), "with all its figures".into());
+    for &screen in Screen::ALL {
+        view.open_screen(screen);
+        view.linger(Duration::from_secs(1));
+    }
+    show(
+        "every screen",
+        start.elapsed(),
+        format!("while the findings are made; {}", peak_memory()?),
+    );
+    view.open_screen(Screen::Overview);
     view.settle();
     show("findings", start.elapsed(), format!("in the background; {}", peak_memory()?));
 
@@ -66,6 +75,12 @@ pub fn measure(path: &Path, show: impl Fn(&str, Duration, String)) -> anyhow::Re
         }
     }
     Ok(())
+}
+
+pub fn reset_peak_memory() -> std::io::Result<()> {
+    // SAFETY: it only gives free memory back.
+    unsafe { libc::malloc_trim(0) };
+    std::fs::write("/proc/self/clear_refs", "5")
 }
 
 fn peak_memory() -> anyhow::Result<String> {

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use crate::model::{Model, Observer, Step};
+use crate::model::{Model, Observer};
 use crate::trace::{self, Trace};
 
+const BAR: &str = "{msg} {bar:30} {percent}%, {eta} left";
 const DELAY: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(100);
 /// A bar moves once in this many events.
@@ -20,7 +21,7 @@ pub fn during<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
 
 /// For work that reports how many of `total` steps it has done.
 pub fn counted<T>(what: &'static str, total: u64, work: impl FnOnce(&dyn Fn(u64)) -> T) -> T {
-    show(what, "{msg} {bar:30} {percent}%, {eta} left", Some(total), |bar| {
+    show(what, BAR, Some(total), |bar| {
         work(&|done| {
             if done.is_multiple_of(STRIDE) {
                 bar.set_position(done);
@@ -34,10 +35,22 @@ pub fn replay(
     trace: &Trace,
     observer: &mut impl Observer,
 ) -> trace::Result<Model> {
-    counted(what, trace.end().events, |reached| {
-        trace.replay(&mut |step: &Step, model: &Model| {
-            observer.observe(step, model);
-            reached(model.moment().events);
+    passes(what, trace, |reached| trace.replay_telling(observer, &|done| reached(what, done)))
+}
+
+/// For work that says what each of its passes over a trace is for, and how many events it has done.
+pub fn passes<T>(
+    first: &'static str,
+    trace: &Trace,
+    work: impl FnOnce(&dyn Fn(&'static str, u64)) -> T,
+) -> T {
+    show(first, BAR, Some(trace.end().events), |bar| {
+        work(&|what, done| {
+            if done < bar.position() {
+                bar.set_message(what);
+                bar.reset();
+            }
+            bar.set_position(done);
         })
     })
 }

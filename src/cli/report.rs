@@ -44,8 +44,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let ending = args.output.as_ref().and_then(|path| path.extension()?.to_str());
     let format = args.format.or_else(|| Format::from_str(ending?, true).ok()).unwrap_or_default();
     let trace = progress::during("reading", || import::open_verified(&args.files))?;
-    let report =
-        progress::during("analysing", || Report::with_cache(&trace, args.at, args.cache.config()))?;
+    let report = progress::passes("analysing", &trace, |reached| {
+        Report::with_cache(&trace, args.at, args.cache.config(), reached)
+    })?;
     let inputs = import::sources(&args.files);
     let written =
         output::write(args.output.as_deref(), &inputs, args.force, |out| report.write(format, out));

@@ -70,7 +70,7 @@ impl Source<'_> {
     fn each_step(self, mut visit: impl FnMut(&Step, &Model) -> Result<()>) -> Result<Model> {
         let (mut model, catalog) = (Model::default(), &**self.trace.catalog());
         model.adopt(catalog);
-        self.trace.each_batch(|events| {
+        self.trace.each_batch(0..u64::MAX, |events| {
             let mut visited = Ok(());
             model.play(events, catalog, &mut |step: &Step, model: &Model| {
                 if visited.is_ok() {

@@ -87,7 +87,7 @@ fn stranded(level: &Level) -> u64 {
 }
 
 impl Pinned {
-    #[inline]
+    #[inline(always)]
     pub fn observe(&mut self, step: &Step, heap: &Heap, now: Moment) {
         // A cache is meant to have free memory at hand, so it takes more to make that a fault.
         let (least, times_the_live_bytes) = match heap.info.layout {

@@ -64,13 +64,16 @@ struct Slow {
 }
 
 impl SlowCalls {
-    #[inline]
+    #[inline(always)]
     pub fn observe(&mut self, call: &Call, requested: u64, heap: &Heap, now: Moment) {
         self.handovers +=
             u64::from(std::mem::replace(&mut self.last_caller, call.caller) != call.caller);
-        if !is_slow(call, requested) {
-            return;
+        if is_slow(call, requested) {
+            self.add(call, requested, heap, now);
         }
+    }
+
+    fn add(&mut self, call: &Call, requested: u64, heap: &Heap, now: Moment) {
         let warming_up = heap.counts.allocs + heap.counts.failed <= WARM_UP_CALLS;
         if !waits_for_device(call.api) && (warming_up || !is_stall(call, requested)) {
             return;

@@ -1,13 +1,9 @@
 //! What each stack has done in each heap over the whole history.
 
-use std::hint::black_box;
-
-use foldhash::HashMap;
-
 use super::churn::Reuse;
 use super::leak::Growth;
 use crate::event::{Api, HeapId, Nanos, StackId};
-use crate::model::{Block, Moment, buckets};
+use crate::model::{Block, Keyed, Moment, Table, buckets, prefetch};
 
 /// With many stacks each update misses the CPU's caches, and the misses of a batch overlap.
 const BATCH: usize = 64;
@@ -30,15 +26,17 @@ pub struct Held {
 #[derive(Clone, Debug, Default)]
 #[repr(C, align(64))]
 pub struct Track {
+    pub stack: StackId,
+    /// Without a stack, the size class is the best hint at which line made a call.
+    class: u8,
+    /// Its blocks become regions of a nested heap, where their story is told.
+    pub lent: bool,
     pub live: Held,
     pub allocs: u64,
     /// Of its last allocation, on [`Clock::allocs`].
     pub last: u64,
     pub growth: Growth,
     pub first: u64,
-    pub stack: StackId,
-    /// Its blocks become regions of a nested heap, where their story is told.
-    pub lent: bool,
     pub reuse: Reuse,
 }
 
@@ -114,15 +112,21 @@ impl Track {
 #[derive(Clone, Debug, Default)]
 pub struct Tracks {
     /// Indexed by heap id.
-    tables: Vec<Table>,
-    waiting: Vec<Update>,
+    tables: Vec<Table<Track>>,
+    /// Each with its class, its key's hash, and whether it bears on reuse.
+    waiting: Vec<(Update, u8, u32, bool)>,
 }
 
-#[derive(Clone, Debug, Default)]
-struct Table {
-    /// Without a stack, the size class is the best hint at which line made a call.
-    places: HashMap<(StackId, u8), u32>,
-    tracks: Vec<Track>,
+impl Keyed for Track {
+    #[inline]
+    fn key(&self) -> u64 {
+        key(self.stack, self.class)
+    }
+}
+
+#[inline]
+fn key(stack: StackId, class: u8) -> u64 {
+    u64::from(class) << u32::BITS | u64::from(stack.0)
 }
 
 impl Tracks {
@@ -130,9 +134,16 @@ impl Tracks {
         self.tables.push(Table::default());
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, update: Update) {
-        self.waiting.push(update);
+        let Update { heap, stack, requested, .. } = update;
+        let class = if stack == StackId::NONE { buckets::index(requested) as u8 } else { 0 };
+        let hash = self.tables[heap.index()].prefetch_slot(key(stack, class));
+        let reuses = matches!(
+            update.change,
+            Change::Allocated { avoidable: Some(_), .. } | Change::Freed { cost: Some(1..), .. }
+        );
+        self.waiting.push((update, class, hash, reuses));
         if self.waiting.len() == BATCH {
             self.settle();
         }
@@ -140,35 +151,35 @@ impl Tracks {
 
     /// Applies the updates that wait.
     pub fn settle(&mut self) {
-        let mut places = [0; BATCH];
-        for (place, &Update { heap, stack, requested, .. }) in places.iter_mut().zip(&self.waiting)
-        {
-            let Table { places, tracks } = &mut self.tables[heap.index()];
-            let class = if stack == StackId::NONE { buckets::index(requested) as u8 } else { 0 };
-            *place = *places.entry((stack, class)).or_insert_with(|| {
-                tracks.push(Track { stack, ..Track::default() });
-                tracks.len() as u32 - 1
-            }) as usize;
+        for &(Update { heap, .. }, _, hash, reuses) in &self.waiting {
+            if let Some(track) = self.tables[heap.index()].likely(hash) {
+                prefetch(&track.stack);
+                track.growth.prefetch();
+                if reuses {
+                    prefetch(&track.reuse);
+                }
+            }
         }
-        for (&place, update) in places.iter().zip(&self.waiting) {
-            let track = &self.tables[update.heap.index()].tracks[place];
-            black_box(track.allocs ^ track.growth.steps());
+        for (update, class, ..) in &self.waiting {
+            let (stack, class) = (update.stack, *class);
+            let new = || Track { stack, class, ..Track::default() };
+            self.tables[update.heap.index()]
+                .get_or_insert_with(key(stack, class), new)
+                .apply(update);
         }
-        for (place, update) in places.into_iter().zip(self.waiting.drain(..)) {
-            self.tables[update.heap.index()].tracks[place].apply(&update);
-        }
+        self.waiting.clear();
     }
 
     /// The heap lost all its blocks at once.
     pub fn clear(&mut self, heap: HeapId, clock: Clock) {
         self.settle();
-        for track in &mut self.tables[heap.index()].tracks {
+        for track in self.tables[heap.index()].all_mut() {
             track.growth.cleared(std::mem::take(&mut track.live).blocks, clock);
         }
     }
 
     /// As of the last [`Tracks::settle`].
     pub fn of(&self, heap: HeapId) -> &[Track] {
-        &self.tables[heap.index()].tracks
+        self.tables[heap.index()].all()
     }
 }

@@ -1,5 +1,7 @@
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 
+use super::{Keyed, buckets};
 use crate::event::{Alloc, Nanos, StackId};
 
 /// One allocation.
@@ -12,6 +14,7 @@ pub struct Block {
     pub stream: u64,
     pub born: Nanos,
     pub stack: StackId,
+    #[serde(deserialize_with = "bucket")]
     pub bucket: u8,
     pub handle: bool,
     /// Freed by the program, but not yet reusable.
@@ -20,6 +23,13 @@ pub struct Block {
     pub inherited: bool,
     /// It lies in one of its heap's regions.
     pub placed: bool,
+}
+
+impl Keyed for Block {
+    #[inline]
+    fn key(&self) -> u64 {
+        self.key
+    }
 }
 
 impl Block {
@@ -37,7 +47,7 @@ impl Block {
             stream: alloc.stream,
             born,
             stack: alloc.call.stack,
-            bucket: super::buckets::index(requested) as u8,
+            bucket: buckets::index(requested) as u8,
             handle: alloc.handle,
             pending: false,
             inherited: false,
@@ -52,4 +62,12 @@ impl Block {
     pub fn end(&self) -> u64 {
         self.key.saturating_add(self.used)
     }
+}
+
+/// Buckets are indexed by it.
+fn bucket<'de, D: Deserializer<'de>>(from: D) -> Result<u8, D::Error> {
+    let bucket = u8::deserialize(from)?;
+    (usize::from(bucket) < buckets::COUNT)
+        .then_some(bucket)
+        .ok_or_else(|| Error::custom("no such bucket"))
 }

@@ -163,6 +163,7 @@ impl BucketCaches {
 }
 
 impl Observer for BucketCaches {
+    #[inline(always)]
     fn observe(&mut self, step: &Step, model: &Model) {
         if self.caches.len() < model.heaps().len() {
             self.caches.resize(model.heaps().len(), BucketCache::new(self.config));
@@ -171,7 +172,7 @@ impl Observer for BucketCaches {
         let Some(cache) = action.heap().and_then(|heap| self.caches.get_mut(heap.index())) else {
             return;
         };
-        match (action, action.fact(), step.removed) {
+        match (action, action.fact(), &step.removed) {
             (Action::Alloc(block), ..) | (_, Some(Fact::Present { block, pending: false }), _) => {
                 cache.alloc(block.requested);
             }

@@ -1,5 +1,8 @@
 //! Size classes: moderngpu's 84 buckets, and one more for everything larger.
 
+use std::ops::Deref;
+use std::sync::LazyLock;
+
 use serde::{Deserialize, Serialize};
 
 use super::Block;
@@ -139,6 +142,7 @@ pub struct BucketUse {
 }
 
 impl BucketUse {
+    #[inline]
     pub(super) fn add(&mut self, block: &Block) {
         self.live_blocks = self.live_blocks.wrapping_add(1);
         self.requested = self.requested.wrapping_add(block.requested);
@@ -147,10 +151,42 @@ impl BucketUse {
         self.peak_used = self.peak_used.max(self.used);
     }
 
+    #[inline]
     pub(super) fn subtract(&mut self, block: &Block) {
         self.live_blocks = self.live_blocks.wrapping_sub(1);
         self.requested = self.requested.wrapping_sub(block.requested);
         self.used = self.used.wrapping_sub(block.used);
+    }
+}
+
+/// All of a heap's, indexed as [`index`] says. It takes no memory until one is used.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Buckets(Vec<BucketUse>);
+
+impl Buckets {
+    #[inline]
+    pub(super) fn at(&mut self, bucket: usize) -> &mut BucketUse {
+        if self.0.len() != COUNT {
+            std::hint::cold_path();
+            self.0.resize(COUNT, BucketUse::default());
+        }
+        &mut self.0[bucket]
+    }
+
+    /// Leaves the counts and peaks.
+    pub(super) fn empty(&mut self) {
+        for bucket in &mut self.0 {
+            *bucket = BucketUse { live_blocks: 0, requested: 0, used: 0, ..*bucket };
+        }
+    }
+}
+
+impl Deref for Buckets {
+    type Target = [BucketUse];
+
+    fn deref(&self) -> &[BucketUse] {
+        static UNUSED: LazyLock<[BucketUse; COUNT]> = LazyLock::new(|| [BucketUse::default(); _]);
+        if self.0.len() == COUNT { &self.0 } else { &*UNUSED }
     }
 }
 

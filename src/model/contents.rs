@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Block;
 use super::arena::Arena;
-use super::blocks::Blocks;
+use super::{Block, Table, prefetch};
+
 use super::pages::Pages;
 use super::segments::Segments;
 use crate::event::{Layout, Mapping};
@@ -14,7 +14,7 @@ use crate::event::{Layout, Mapping};
 /// What a heap holds, as against what it has counted.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Contents {
-    pub blocks: Blocks,
+    pub blocks: Table<Block>,
     /// By address.
     pub mappings: BTreeMap<u64, Mapping>,
     pub space: Space,
@@ -47,7 +47,7 @@ impl Contents {
             Layout::Unknown => Space::Unknown,
         };
         Self {
-            blocks: Blocks::default(),
+            blocks: Table::default(),
             mappings: BTreeMap::new(),
             space,
             live_blocks: 0,
@@ -91,7 +91,7 @@ impl Contents {
     /// Fetches the two themselves, once their places have arrived.
     #[inline(always)]
     pub fn prefetch_block(&self, key: u64, hash: u32) {
-        self.blocks.prefetch_block(hash);
+        self.blocks.likely(hash).map(prefetch);
         if let Space::Segments(segments) = &self.space {
             segments.by_start.prefetch_span(key);
         }

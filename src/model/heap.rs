@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::arena::Arena;
+use super::buckets::Buckets;
 use super::contents::{Contents, Space};
 use super::{Block, BucketUse, Counts, Figures, Level, Peak, buckets};
 use crate::event::{Action, Certainty, Fact, HeapId, HeapInfo, Mapping, Nanos};
@@ -19,7 +20,7 @@ pub struct Heap {
     /// Calls of its process were lost before this moment.
     pub after_loss: bool,
     pub(super) contents: Contents,
-    buckets: Vec<BucketUse>,
+    pub(super) buckets: Buckets,
     peak_requested: u64,
     peak_used: u64,
     peak_reserved: u64,
@@ -35,7 +36,7 @@ impl Heap {
             release_threshold: None,
             cap: None,
             after_loss: false,
-            buckets: vec![BucketUse::default(); buckets::COUNT],
+            buckets: Buckets::default(),
             peak_requested: 0,
             peak_used: 0,
             peak_reserved: 0,
@@ -130,11 +131,11 @@ impl Heap {
             Fact::Cleared { .. } => drop(self.replace(Contents::new(self.info.layout))),
             Fact::Failed(failure) => {
                 self.counts.failed += 1;
-                self.buckets[buckets::index(failure.requested)].failed += 1;
+                self.buckets.at(buckets::index(failure.requested)).failed += 1;
             }
             Fact::BadFree(_) => self.counts.bad_frees += 1,
             Fact::Returned { requested, error: 1.., .. } => {
-                let bucket = &mut self.buckets[buckets::index(requested)];
+                let bucket = self.buckets.at(buckets::index(requested));
                 bucket.frees = bucket.frees.saturating_sub(1);
                 self.counts.frees = self.counts.frees.saturating_sub(1);
             }
@@ -167,9 +168,7 @@ impl Heap {
 
     /// Swaps what the heap holds, and leaves its counters and peaks.
     pub(super) fn replace(&mut self, contents: Contents) -> Contents {
-        for bucket in &mut self.buckets {
-            *bucket = BucketUse { live_blocks: 0, requested: 0, used: 0, ..*bucket };
-        }
+        self.buckets.empty();
         for block in contents.blocks.all().iter().filter(|block| !block.pending) {
             self.bucket(block).add(block);
         }
@@ -178,7 +177,7 @@ impl Heap {
 
     #[inline]
     fn bucket(&mut self, block: &Block) -> &mut BucketUse {
-        &mut self.buckets[usize::from(block.bucket)]
+        self.buckets.at(block.bucket.into())
     }
 
     #[inline(always)]
@@ -258,11 +257,6 @@ impl Heap {
         self.peak_requested = self.peak_requested.max(self.contents.requested);
         self.peak_used = self.peak_used.max(self.contents.used);
         self.peak_reserved = self.peak_reserved.max(self.contents.reserved().unwrap_or(0));
-    }
-
-    /// Whether a heap from a file has the shape that indexing relies on.
-    pub(super) fn is_well_formed(&self) -> bool {
-        self.buckets.len() == buckets::COUNT
     }
 }
 

@@ -3,7 +3,7 @@
 
 mod arena;
 mod block;
-mod blocks;
+
 mod bucket_cache;
 pub mod buckets;
 mod by_address;
@@ -24,6 +24,7 @@ pub mod sites;
 mod state;
 mod summary;
 mod survey;
+mod table;
 #[cfg(test)]
 mod tests;
 mod timeline;
@@ -42,5 +43,6 @@ pub use prefetch::prefetch;
 pub use state::{Located, Model, Observer, Step};
 pub use summary::{HeapSummary, Moment, Outlier, Summary};
 pub use survey::{Hole, RegionSurvey, Survey};
+pub use table::{Keyed, Table};
 pub use timeline::{Level, Point, Timeline};
 pub use timings::{Timing, Timings};

@@ -202,7 +202,7 @@ impl Model {
 
     /// Whether a model from a file has the shape that indexing relies on.
     pub fn is_well_formed(&self) -> bool {
-        self.heaps.iter().zip(0..).all(|(heap, id)| heap.id.0 == id && heap.is_well_formed())
+        self.heaps.iter().zip(0..).all(|(heap, id)| heap.id.0 == id)
     }
 }
 

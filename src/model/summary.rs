@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::buckets::Buckets;
 use super::fullest::Fullest;
 use super::timings::Uncounted;
 use super::{
-    BucketUse, Counts, Heap, Kernels, Model, Observer, Peak, Step, Timeline, Timing, Timings,
-    buckets,
+    Counts, Heap, Kernels, Model, Observer, Peak, Step, Timeline, Timing, Timings, buckets,
 };
 use crate::event::{
     Action, Call, ExitStatus, Fact, Failure, HeapId, HeapKind, Mark, Nanos, ProcessId,
@@ -56,8 +56,7 @@ pub struct HeapSummary {
     pub timeline: Timeline,
     /// The first moment of its most used bytes.
     pub peak_moment: Moment,
-    /// Indexed as [`buckets::index`] says.
-    pub buckets: Vec<BucketUse>,
+    pub buckets: Buckets,
     pub timings: Timings,
     /// The [`Summary::MAX_OUTLIERS`] slowest calls, slowest first.
     pub outliers: Vec<Outlier>,
@@ -106,7 +105,7 @@ impl Summary {
         self.uncounted.count_in(&mut self.heaps);
         for (summary, heap) in self.heaps.iter_mut().zip(model.heaps()) {
             (summary.counts, summary.peak) = (heap.counts, heap.peak());
-            heap.buckets().clone_into(&mut summary.buckets);
+            summary.buckets.clone_from(&heap.buckets);
         }
     }
 

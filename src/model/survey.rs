@@ -92,12 +92,6 @@ impl Survey {
         self.regions.push(RegionSurvey { region, blocks: first..end, holes });
     }
 
-    /// The block that covers an address.
-    pub fn block_at(&self, address: u64) -> Option<&Block> {
-        let after = self.blocks.partition_point(|block| block.key <= address);
-        self.blocks[..after].last().filter(|block| address < block.end())
-    }
-
     /// For each of [`Survey::blocks`], its share of the stranded bytes. A region that only goes back
     /// whole shares them evenly among its blocks; in a paged one a hole's neighbours share it.
     pub fn pinned(&self) -> Vec<u64> {

@@ -81,11 +81,9 @@ impl Encoder {
     /// The column lengths, then each column.
     pub fn parts(&mut self) -> Vec<&[u8]> {
         self.lengths.clear();
-        self.columns.iter().for_each(|column| self.lengths.put(column.bytes.len() as u64, 4));
-        std::iter::once(&self.lengths)
-            .chain(&self.columns)
-            .map(|column| &column.bytes[..])
-            .collect()
+        self.columns.iter_mut().for_each(|column| self.lengths.put(column.pack().len() as u64));
+        let columns = self.columns.iter().map(|column| &column.bytes[..]);
+        std::iter::once(self.lengths.pack()).chain(columns).collect()
     }
 
     pub fn clear(&mut self) {
@@ -95,12 +93,12 @@ impl Encoder {
 
     #[inline(always)]
     fn put(&mut self, column: Column, value: u64) {
-        self.columns[column as usize].put(value, column.usual());
+        self.columns[column as usize].put(value);
     }
 
     #[inline(always)]
     fn put_change(&mut self, column: Column, value: u64) {
-        self.columns[column as usize].put_change(value, column.usual());
+        self.columns[column as usize].put_change(value);
     }
 
     #[inline(always)]

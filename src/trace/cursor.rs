@@ -5,6 +5,9 @@ use super::{Result, Trace};
 use crate::event::Event;
 use crate::model::{Model, Observer, Step};
 
+/// So many events are decoded on another thread.
+const WORTH_A_THREAD: u64 = 2 * MAX_EVENTS as u64;
+
 /// Use it with one trace only, which may grow meanwhile.
 #[derive(Clone, Debug, Default)]
 pub struct Cursor {
@@ -49,6 +52,12 @@ impl Cursor {
     ) -> Result<()> {
         let (position, catalog) = (position.min(trace.end().events), &**trace.catalog());
         self.model.adopt(catalog);
+        if position > self.position() + WORTH_A_THREAD {
+            return trace.each_batch(self.position()..position, |events| {
+                self.model.play(events, catalog, observer);
+                Ok(())
+            });
+        }
         while self.position() < position {
             if !(self.first..self.first + self.events.len() as u64).contains(&self.position()) {
                 let mut events = std::mem::take(&mut self.events);

@@ -9,7 +9,7 @@ use std::thread::{self, JoinHandle};
 use serde::Serialize;
 
 use super::Result;
-use super::frame::{self, Entry, Header, kind};
+use super::frame::{Entry, Header, kind};
 use super::pipeline::{self, Chunk};
 use crate::event::{Catalog, Definition, Event};
 use crate::model::{Model, Summary};
@@ -17,21 +17,21 @@ use crate::model::{Model, Summary};
 /// A seek replays at most this many events, or [`EVENTS_PER_BLOCK`] for each live block where that
 /// is more: a checkpoint's cost grows with those.
 const CHECKPOINT_INTERVAL: u64 = 1 << 18;
-const EVENTS_PER_BLOCK: u64 = 3;
+const EVENTS_PER_BLOCK: u64 = 2;
 /// The chunks that may wait, so that a burst is not slowed to the model's pace: 500 million events
 /// in a file that can be read back, or else four million in memory.
 const BACKLOG_IN_FILE: usize = 1 << 14;
 const BACKLOG_IN_MEMORY: usize = 1 << 7;
 
+/// A frame's header and content.
+type Saved = (Header, Vec<u8>);
+
 pub struct Modeller {
     work: SyncSender<Chunk>,
     reads_back: bool,
-    frames: Receiver<Saved>,
+    frames: Receiver<Vec<u8>>,
     thread: JoinHandle<Result<()>>,
 }
-
-/// A frame's header and content.
-pub type Saved = (Header, Vec<u8>);
 
 impl Modeller {
     pub fn start(written: &File) -> io::Result<Self> {
@@ -47,14 +47,25 @@ impl Modeller {
                 }
                 Ok(chunk)
             });
-            let mut state = State::default();
+            let (mut state, mut packer) = (State::default(), None::<JoinHandle<_>>);
+            // Compressing a checkpoint takes as long as making it, and need not hold the model up.
+            let mut save = |(header, content): Saved| {
+                packer.take().map(JoinHandle::join);
+                let made = made.clone();
+                let pack = move || {
+                    let frame =
+                        header.frame(&[&content], &mut zstd::bulk::Compressor::new(1).ok()?);
+                    made.send(frame.ok()?).ok()
+                };
+                packer = thread::Builder::new().name("packer".into()).spawn(pack).ok();
+            };
             pipeline::decode(chunks, |definitions, events| -> Result<()> {
                 state.follow(definitions, events);
-                state.checkpoint().map(|frame| made.send(frame));
+                state.checkpoint().map(&mut save);
                 Ok(())
             })?;
             state.summary.settle(&state.model);
-            state.save(kind::SUMMARY, Summary::VERSION, &state.summary).map(|it| made.send(it));
+            state.save(kind::SUMMARY, Summary::VERSION, &state.summary).map(save);
             Ok(())
         })?;
         Ok(Self { work, reads_back, frames, thread })
@@ -72,12 +83,12 @@ impl Modeller {
     }
 
     /// The checkpoints that are ready.
-    pub fn frames(&self) -> Vec<Saved> {
+    pub fn frames(&self) -> Vec<Vec<u8>> {
         self.frames.try_iter().collect()
     }
 
     /// The remaining checkpoints, and the summary, each as it gets ready.
-    pub fn finish(self, save: impl FnMut(Saved)) {
+    pub fn finish(self, save: impl FnMut(Vec<u8>)) {
         drop(self.work);
         self.frames.into_iter().for_each(save);
         let _ = self.thread.join();
@@ -121,7 +132,6 @@ impl State {
             time: moment.time,
             ..Header::default()
         };
-        let content = postcard::to_stdvec(content).ok()?;
-        (content.len() <= frame::MAX_CONTENT).then_some((header, content))
+        Some((header, postcard::to_stdvec(content).ok()?))
     }
 }

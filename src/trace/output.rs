@@ -49,8 +49,8 @@ impl Output {
             self.position += u64::from(header.events);
         }
         self.modeller.follow(definitions, chunk);
-        for (header, content) in self.modeller.frames() {
-            self.frames.append(header, &[&content]);
+        for frame in self.modeller.frames() {
+            self.frames.write(Ok(frame));
         }
     }
 
@@ -61,7 +61,7 @@ impl Output {
 
     pub fn finish(self) -> io::Result<File> {
         let Self { mut frames, modeller, .. } = self;
-        modeller.finish(|(header, content)| drop(frames.append(header, &[&content])));
+        modeller.finish(|frame| drop(frames.write(Ok(frame))));
         let (index, position) = (std::mem::take(&mut frames.index), frames.offset);
         let header = |kind| Header { kind, ..Header::default() };
         frames.append(header(kind::INDEX), &[bytemuck::cast_slice(&index)]);
@@ -72,12 +72,16 @@ impl Output {
 }
 
 impl Frames {
-    /// Gives the frame back once it is written.
     fn append(&mut self, header: Header, parts: &[&[u8]]) -> Option<(Entry, Vec<u8>)> {
+        let frame = header.frame(parts, &mut self.zstd);
+        self.write(frame)
+    }
+
+    /// Gives the frame back once it is written.
+    fn write(&mut self, frame: io::Result<Vec<u8>>) -> Option<(Entry, Vec<u8>)> {
         if self.error.is_some() {
             return None;
         }
-        let frame = header.frame(parts, &mut self.zstd);
         let written = frame.and_then(|frame| self.file.write_all(&frame).map(|()| frame));
         let frame = written.map_err(|error| self.error = Some(error)).ok()?;
         let entry = Entry { offset: self.offset, header: Header::of(&frame) };

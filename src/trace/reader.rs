@@ -226,22 +226,39 @@ impl Trace {
 
     /// Shows every event to the observer, while another thread decodes, and returns the last state.
     pub fn replay(&self, observer: &mut impl Observer) -> Result<Model> {
+        self.replay_telling(observer, &|_| {})
+    }
+
+    /// Also says, every few thousand events, how many are done.
+    pub fn replay_telling(
+        &self,
+        observer: &mut impl Observer,
+        reached: &dyn Fn(u64),
+    ) -> Result<Model> {
         let mut model = Model::default();
         model.adopt(&self.catalog);
-        self.each_batch(|events| -> Result<()> {
+        self.each_batch(0..u64::MAX, |events| -> Result<()> {
             model.play(events, &self.catalog, observer);
+            reached(model.moment().events);
             Ok(())
         })?;
         Ok(model)
     }
 
-    /// Hands over every event, while another thread decodes, up to the first error.
+    /// Hands over the events at these positions, while another thread decodes, up to the first error.
     pub fn each_batch<E: From<Error>>(
         &self,
+        positions: Range<u64>,
         mut take: impl FnMut(&[Event]) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
+        let chunks = &self.chunks[self.chunks_of(&positions)];
+        let mut first = chunks.first().map_or(0, |chunk| chunk.header.position);
         let read = |&chunk: &Entry| Ok((Vec::new(), Some((chunk, chunk.stored(&self.file)?))));
-        pipeline::decode(self.chunks.iter().map(read), |_, events| take(events))
+        pipeline::decode(chunks.iter().map(read), |_, events| {
+            let wanted = within(&positions, first, events.len());
+            first += events.len() as u64;
+            take(&events[wanted])
+        })
     }
 
     /// The state after this many events.
@@ -264,15 +281,18 @@ impl Trace {
 
     /// The events at these positions, counted from zero, a chunk at a time.
     pub fn events(&self, positions: Range<u64>) -> impl Iterator<Item = Result<Vec<Event>>> {
-        let first = self.chunk_of(positions.start);
-        let end = self.chunks.partition_point(|chunk| chunk.header.position < positions.end);
-        (first..end).map(move |chunk| {
+        self.chunks_of(&positions).map(move |chunk| {
             let mut events = Vec::new();
-            let first = self.read_chunk(chunk, &mut events)?;
-            events.truncate((positions.end - first) as usize);
-            events.drain(..(positions.start.saturating_sub(first) as usize).min(events.len()));
+            let wanted = within(&positions, self.read_chunk(chunk, &mut events)?, events.len());
+            events.truncate(wanted.end);
+            events.drain(..wanted.start);
             Ok(events)
         })
+    }
+
+    fn chunks_of(&self, positions: &Range<u64>) -> Range<usize> {
+        let end = self.chunks.partition_point(|chunk| chunk.header.position < positions.end);
+        self.chunk_of(positions.start).min(end)..end
     }
 
     pub(super) fn chunk_of(&self, position: u64) -> usize {
@@ -307,6 +327,12 @@ impl Trace {
                 .then_some(model)
         })
     }
+}
+
+/// Which of `count` events, from the position `first` on, lie at these positions.
+fn within(positions: &Range<u64>, first: u64, count: usize) -> Range<usize> {
+    let end = positions.end.saturating_sub(first).min(count as u64);
+    positions.start.saturating_sub(first).min(end) as usize..end as usize
 }
 
 fn has_magic(file: &File) -> bool {

@@ -1,52 +1,75 @@
 //! LEB128 numbers, alone or as differences from the one before.
 //!
 //! The lengths of times, sizes and addresses cannot be predicted, so a number is handled as one
-//! word, with no branch on its length. Callers name the `usual` length, a constant of up to eight
+//! word, with no branch on its length. The `usual` length is a constant of up to eight
 //! bytes: a longer number takes a slower way, and a shorter word fewer instructions.
 
 /// The bit of each byte that says that more follow.
 const MORE: u64 = 0x8080_8080_8080_8080;
 
+/// Only keeps its numbers, so that another thread can do the packing.
 #[derive(Debug, Default)]
 pub struct ColumnWriter {
+    numbers: Vec<u64>,
     pub bytes: Vec<u8>,
     previous: u64,
 }
 
 impl ColumnWriter {
     #[inline(always)]
-    pub fn put(&mut self, value: u64, usual: u32) {
-        let short = value & ((1 << (7 * usual)) - 1);
-        if short != value {
-            return self.put_bytewise(value);
-        }
-        let word = spread(short);
-        let (last, end) = ((word | 1).ilog2() / 8, self.bytes.len());
-        let word = word | MORE & ((1 << (8 * last)) - 1);
-        self.bytes.extend_from_slice(&word.to_le_bytes()[..usual as usize]);
-        self.bytes.truncate(end + last as usize + 1);
-    }
-
-    #[cold]
-    fn put_bytewise(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.bytes.push(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.bytes.push(value as u8);
+    pub fn put(&mut self, value: u64) {
+        self.numbers.push(value);
     }
 
     /// Zigzag-encoded, so that a small step down is short too.
     #[inline(always)]
-    pub fn put_change(&mut self, value: u64, usual: u32) {
+    pub fn put_change(&mut self, value: u64) {
         let change = value.wrapping_sub(std::mem::replace(&mut self.previous, value)) as i64;
-        self.put(((change << 1) ^ (change >> 63)) as u64, usual);
+        self.put(((change << 1) ^ (change >> 63)) as u64);
+    }
+
+    /// Moves the numbers to the bytes.
+    pub fn pack(&mut self) -> &[u8] {
+        const BLOCK: usize = 128;
+        let mut packed = [0; 10 * BLOCK];
+        for numbers in self.numbers.chunks(BLOCK) {
+            let bits = numbers.iter().fold(0, |bits, number| bits | number);
+            if bits < 0x80 {
+                self.bytes.extend(numbers.iter().map(|&number| number as u8));
+                continue;
+            }
+            let length = if bits >> 28 == 0 {
+                pack::<4>(numbers, &mut packed)
+            } else {
+                pack::<8>(numbers, &mut packed)
+            };
+            self.bytes.extend_from_slice(&packed[..length]);
+        }
+        self.numbers.clear();
+        &self.bytes
     }
 
     pub fn clear(&mut self) {
+        self.numbers.clear();
         self.bytes.clear();
         self.previous = 0;
     }
+}
+
+/// Returns their length, in bytes.
+fn pack<const USUAL: usize>(numbers: &[u64], packed: &mut [u8]) -> usize {
+    let mut end = 0;
+    for &(mut number) in numbers {
+        while number >> (7 * USUAL) != 0 {
+            (packed[end], number, end) = (number as u8 | 0x80, number >> 7, end + 1);
+        }
+        let word = spread(number & ((1 << (7 * USUAL)) - 1));
+        let last = (word | 1).ilog2() as usize / 8;
+        let word = word | MORE & ((1 << (8 * last)) - 1);
+        packed[end..][..USUAL].copy_from_slice(&word.to_le_bytes()[..USUAL]);
+        end += last + 1;
+    }
+    end
 }
 
 #[derive(Debug, Default)]
@@ -120,9 +143,9 @@ mod tests {
         let (numbers, mut column) = (Vec::<u64>::from_iter(numbers), ColumnWriter::default());
         for usual in [1, 2, 4, 8] {
             column.clear();
-            column.put(numbers.len() as u64, usual);
-            numbers.iter().for_each(|&number| column.put(number, usual));
-            assert_eq!(column.bytes, postcard::to_stdvec(&numbers).unwrap());
+            column.put(numbers.len() as u64);
+            numbers.iter().for_each(|&number| column.put(number));
+            assert_eq!(column.pack(), postcard::to_stdvec(&numbers).unwrap());
             let mut column = ColumnReader::new(&column.bytes);
             assert_eq!(Vec::from_iter(std::iter::from_fn(|| column.take(usual)).skip(1)), numbers);
         }

@@ -11,8 +11,8 @@ use super::output::Output;
 use super::{Result, Trace};
 use crate::event::{Definition, Event, Nanos, Sink};
 
-/// The chunks that may wait to be compressed, as while a checkpoint is.
-const BACKLOG: usize = 16;
+/// The chunks that may wait to be packed and compressed, at about 3 MB each.
+const BACKLOG: usize = 4;
 
 /// After a failed write it writes nothing more, so the file stays whole up to there, and
 /// [`Writer::flush`] and [`Writer::finish`] report the error.

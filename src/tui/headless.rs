@@ -1,7 +1,7 @@
 //! The view without a terminal, for tests and benchmarks.
 
 use std::sync::mpsc::{Receiver, channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossterm::event::{Event, KeyCode};
 use ratatui::buffer::Buffer;
@@ -46,6 +46,12 @@ impl Headless {
     /// Waits for all the work in the background, the pass over the whole trace included.
     pub fn settle(&mut self) {
         self.wait_until(|_| false);
+    }
+
+    /// Like [`Headless::settle`], but for no longer than about this.
+    pub fn linger(&mut self, most: Duration) {
+        let start = Instant::now();
+        self.wait_until(|_| start.elapsed() > most);
     }
 
     /// True if the view would close.

@@ -185,7 +185,9 @@ pub(super) fn is_runtime_call(function: &str) -> bool {
 
 /// The top-level package of an installed file.
 pub(super) fn package(path: &str) -> Option<&str> {
-    let (_, installed) = path
+    // Setting up a backward search takes far longer than ruling most paths out.
+    let (_, installed) = Some(path)
+        .filter(|path| path.contains('-'))?
         .rsplit_once("-packages/")
         .filter(|(folder, _)| matches!(file_name(folder), "site" | "dist"))?;
     installed.split(['/', '.']).next()

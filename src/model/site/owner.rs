@@ -58,30 +58,30 @@ const WORKSPACES: &[&str] = &["getCurrentCUDABlasHandle", "getCUDABlasLtWorkspac
 /// The owner of a block of a heap. A tensor's stack may hold nothing but the user's own frames.
 pub fn owner_in(catalog: &Catalog, heap: HeapId, stack: StackId) -> Option<Owner> {
     let named = |name: &str| Some(Owner { name: name.into(), ..Owner::default() });
-    let found = owner(catalog, stack);
+    let found = || owner(catalog, stack);
     match catalog.heap(heap).map(|heap| heap.kind) {
-        Some(HeapKind::Torch) => found.filter(|owner| owner.workspace).or_else(|| named("PyTorch")),
+        Some(HeapKind::Torch) => {
+            let workspace = calls_any(catalog.stack(stack), WORKSPACES).then(found).flatten();
+            workspace.filter(|owner| owner.workspace).or_else(|| named("PyTorch"))
+        }
         Some(HeapKind::Rmm) => named("RMM"),
         // Whatever library holds them, these are single requests, and the pool is the heap itself.
         Some(HeapKind::Custom | HeapKind::Kernel) => {
-            found.map(|owner| Owner { opaque_pool: false, ..owner })
+            found().map(|owner| Owner { opaque_pool: false, ..owner })
         }
         // These two use the driver's pool in place of their own.
-        Some(HeapKind::Pool) => found.map(|owner| {
+        Some(HeapKind::Pool) => found().map(|owner| {
             let opaque_pool = owner.opaque_pool && !matches!(&*owner.name, "CuPy" | "XLA");
             Owner { opaque_pool, ..owner }
         }),
-        _ => found,
+        _ => found(),
     }
 }
 
 /// The innermost library on the stack, CUDA's own and the standard ones aside.
 pub fn owner(catalog: &Catalog, stack: StackId) -> Option<Owner> {
     let frames = || own_frames(catalog, stack);
-    let calls_any = |names: &[&str]| {
-        let mut native = frames().filter(|frame| frame.language == Language::Native);
-        native.any(|frame| names.iter().any(|name| frame.function.contains(name)))
-    };
+    let calls_any = |names| calls_any(frames(), names);
     let name = frames().find_map(library_of)?;
     if name == "PyTorch" && calls_any(&["DeviceCachingAllocator::alloc_block", "::map_block"]) {
         // A segment, whose blocks have owners of their own.
@@ -97,6 +97,11 @@ pub fn owner(catalog: &Catalog, stack: StackId) -> Option<Owner> {
         _ => calls_any(POOLS),
     };
     Some(Owner { name: name.into(), opaque_pool, workspace: false })
+}
+
+fn calls_any<'a>(frames: impl Iterator<Item = &'a Frame>, names: &[&str]) -> bool {
+    let mut native = frames.filter(|frame| frame.language == Language::Native);
+    native.any(|frame| names.iter().any(|name| frame.function.contains(name)))
 }
 
 fn library_of(frame: &Frame) -> Option<&str> {

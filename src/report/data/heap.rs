@@ -76,9 +76,9 @@ pub struct BucketReport {
     pub cached_blocks: usize,
     /// Left out of a bucket without calls.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub latency: Option<Latencies>,
+    pub latency: Option<Box<Latencies>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub lifetime: Option<Quantiles>,
+    pub lifetime: Option<Box<Quantiles>>,
 }
 
 #[derive(Serialize)]
@@ -209,7 +209,7 @@ fn bucket_reports(
 ) -> Vec<BucketReport> {
     let known = |certainty, bytes| (certainty != Certainty::Unknown).then_some(bytes);
     let timings = &whole.timings;
-    let both = heap.buckets().iter().zip(&whole.buckets).enumerate();
+    let both = heap.buckets().iter().zip(&*whole.buckets).enumerate();
     let reports = both.map(|(index, (now, whole))| {
         let called = whole.allocs > 0 || whole.frees > 0 || whole.failed > 0;
         BucketReport {
@@ -224,8 +224,10 @@ fn bucket_reports(
             cached_blocks: cache.map_or(0, |cache| cache.idle_blocks(index)),
             latency: called.then(|| {
                 Latencies::new(timings.of(Timing::Alloc(index)), timings.of(Timing::Free(index)))
+                    .into()
             }),
-            lifetime: (called && timed).then(|| timings.of(Timing::Lifetime(index)).into()),
+            lifetime: (called && timed)
+                .then(|| Box::new(timings.of(Timing::Lifetime(index)).into())),
         }
     });
     reports.collect()

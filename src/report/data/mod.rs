@@ -110,8 +110,9 @@ impl Place {
 struct Pass {
     detector: Detector,
     caches: BucketCaches,
-    /// The caches stop here.
+    /// The caches stop here, and the model is kept.
     position: u64,
+    model: Option<Model>,
 }
 
 impl Observer for Pass {
@@ -120,31 +121,44 @@ impl Observer for Pass {
         self.detector.observe(step, model);
         if model.moment().events <= self.position {
             self.caches.observe(step, model);
+            if model.moment().events == self.position {
+                std::hint::cold_path();
+                self.model = Some(model.clone());
+            }
         }
     }
 }
 
 impl Report {
+    pub const SIMULATING: &str = "checking the remedies";
     const MAX_SITES: usize = 100;
     const MAX_FRAMES: usize = 64;
 
     pub fn new(trace: &Trace, at: Option<At>) -> Result<Self> {
-        Self::with_cache(trace, at, CacheConfig::default())
+        Self::with_cache(trace, at, CacheConfig::default(), &|_, _| {})
     }
 
-    pub fn with_cache(trace: &Trace, at: Option<At>, cache: CacheConfig) -> Result<Self> {
+    /// `reached` is told what a pass over the events is for, and how many it has done.
+    pub fn with_cache(
+        trace: &Trace,
+        at: Option<At>,
+        cache: CacheConfig,
+        reached: &dyn Fn(&'static str, u64),
+    ) -> Result<Self> {
         let (catalog, mut summary) = (&**trace.catalog(), trace.summary()?);
         let expected = At::position(at, trace, &summary).unwrap_or(0);
         let mut pass = Pass {
             detector: Detector::default(),
             caches: BucketCaches::new(cache),
             position: expected,
+            model: None,
         };
-        let last = trace.replay(&mut pass)?;
-        let Pass { mut detector, mut caches, .. } = pass;
+        let last = trace.replay_telling(&mut pass, &|done| reached("analysing", done))?;
+        let Pass { mut detector, mut caches, model: mut kept, .. } = pass;
         let mut findings = detector.findings(&last, catalog);
 
-        let outcomes = findings::trial(&findings, catalog).map(|trial| simulate(trace, trial));
+        let outcomes = findings::trial(&findings, catalog)
+            .map(|trial| simulate(trace, trial, &|done| reached(Self::SIMULATING, done)));
         let outcomes = outcomes.transpose()?.unwrap_or_default();
         findings::quote(&mut findings, &outcomes);
 
@@ -154,15 +168,18 @@ impl Report {
         summary.first_oom = failures.map(|failure| failure.moment).min();
         let position = At::position(at, trace, &summary)?;
         if position != expected {
+            let mut cursor = Cursor::default();
+            drop(kept);
             caches = BucketCaches::new(cache);
-            Cursor::default().advance(trace, position, &mut caches)?;
+            cursor.advance(trace, position, &mut caches)?;
+            kept = Some(cursor.into_model());
         }
         let (model, at_end) = match at {
             Some(At::End) => (last.before_teardown(), Vec::new()),
             _ if position == last.moment().events => (last, Vec::new()),
             _ => {
                 let at_end = last.before_teardown().ledgers(catalog);
-                (trace.model_at(position)?, at_end)
+                (kept.map_or_else(|| trace.model_at(position), Ok)?, at_end)
             }
         };
 
@@ -225,8 +242,8 @@ impl FindingReport {
     }
 }
 
-pub fn simulate(trace: &Trace, mut whatif: WhatIf) -> Result<Vec<Outcome>> {
-    trace.replay(&mut whatif)?;
+pub fn simulate(trace: &Trace, mut whatif: WhatIf, reached: &dyn Fn(u64)) -> Result<Vec<Outcome>> {
+    trace.replay_telling(&mut whatif, reached)?;
     Ok(whatif.finish())
 }
 

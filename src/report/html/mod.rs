@@ -40,7 +40,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> Result<()> {
     let data = pictures.json_within(MAX_PICTURE_BYTES)?;
     let trace = &report.source.trace;
     let searched = (trace.end().events <= SEARCHED_EVENTS)
-        .then(|| simulate(trace, WhatIf::new(trace.catalog(), Plan::Search, None)))
+        .then(|| simulate(trace, WhatIf::new(trace.catalog(), Plan::Search, None), &|_| {}))
         .transpose()?;
     let render = |detail| {
         let mut document = report.document(detail);

@@ -61,8 +61,10 @@ pub fn draw(ui: &mut Ui, area: Rect, tree: &Tree) {
         .max(first);
     ui.scrollbar(graph, (top - first) as usize, lines as usize, (deepest + 1 - first) as usize);
 
-    for index in shown.into_iter().filter(|&index| (top..top + lines).contains(&nodes[index].depth))
-    {
+    shown.retain(|&index| {
+        (top..top + lines).contains(&nodes[index].depth) && !edges(index).is_empty()
+    });
+    for index in shown {
         let (node, cells) = (&nodes[index], edges(index));
         let place = Rect::new(
             graph.x + cells.start,
@@ -79,10 +81,12 @@ pub fn draw(ui: &mut Ui, area: Rect, tree: &Tree) {
         let label = (place.width > 4).then(|| name(app, node).to_string());
         let figure = (thickness > 1).then(|| weight(tree, node.bytes));
         let texts = [label, figure.filter(|figure| figure.len() < place.width.into())];
-        ui.lines(
-            place,
-            texts.map(|text| Line::styled(format!("▏{}", text.unwrap_or_default()), style)),
-        );
+        ui.buf.set_style(place, style);
+        // Most nodes of a large tree are a bar alone, and laying that out as a line takes long.
+        for (row, text) in place.rows().zip(texts) {
+            ui.buf[row.as_position()].set_char('▏');
+            ui.lines(Rect { x: row.x + 1, width: row.width - 1, ..row }, text.map(Line::from));
+        }
         ui.hit(place, Hit::Flame(tree.keys[index]));
     }
     let (node, share) = (&nodes[cursor], nodes[cursor].bytes as f64 / nodes[0].bytes as f64);

@@ -30,7 +30,9 @@ impl Task for Exporter {
 
     fn run(&mut self, trace: &Trace, query: &Query, link: &Link<Self>) -> Result<()> {
         let mut page = Vec::new();
-        Report::with_cache(trace, Some(query.at), query.cache)?.write(Format::Html, &mut page)?;
+        let reached = |_, done| drop(link.progress(done, trace.end().events));
+        Report::with_cache(trace, Some(query.at), query.cache, &reached)?
+            .write(Format::Html, &mut page)?;
         for number in 1.. {
             let path = query.folder.join(format!("gpuheap-report-{number}.html"));
             match File::create_new(&path).and_then(|mut file| file.write_all(&page)) {

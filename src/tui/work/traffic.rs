@@ -115,10 +115,10 @@ fn look_ahead(
         axis.cover(block.key, block.used);
         census.add(query.colouring, &block);
     }
-    for events in trace.events(from..trace.position_at(query.window.end)?) {
+    trace.each_batch(from..trace.position_at(query.window.end)?, |events| -> Result<()> {
         link.progress(0, 1)?;
         for Event { time, action } in
-            events?.iter().filter(|event| event.action.heap() == Some(heap.id))
+            events.iter().filter(|event| event.action.heap() == Some(heap.id))
         {
             match (action, action.fact()) {
                 (Action::Alloc(alloc), _) | (_, Some(Fact::Present { block: alloc, .. })) => {
@@ -132,7 +132,8 @@ fn look_ahead(
                 _ => {}
             }
         }
-    }
+        Ok(())
+    })?;
     Ok((axis, census))
 }
 

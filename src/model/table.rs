@@ -1,6 +1,6 @@
-//! A heap's blocks by key.
+//! Items by a key that each carries.
 //!
-//! The blocks lie packed in a list, which is quick to walk, copy and save. The index into it is an
+//! The items lie packed in a list, which is quick to walk, copy and save. The index into it is an
 //! open table, and not the standard one, so that a replay can fetch ahead what a key will need.
 
 use std::hash::BuildHasher;
@@ -8,11 +8,16 @@ use std::hash::BuildHasher;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Block, buckets, prefetch};
+use super::prefetch;
+
+pub trait Keyed {
+    /// It must not change while the item is in a table.
+    fn key(&self) -> u64;
+}
 
 #[derive(Clone, Debug)]
-pub(super) struct Blocks {
-    list: Vec<Block>,
+pub struct Table<T> {
+    list: Vec<T>,
     /// A power of two of them, at most half taken. A key is in the first from its hash on that fits.
     slots: Vec<Slot>,
     hasher: foldhash::quality::RandomState,
@@ -21,57 +26,78 @@ pub(super) struct Blocks {
 #[derive(Clone, Copy, Debug, Default)]
 struct Slot {
     hash: u32,
-    /// The block's place in the list, counted from one. Zero in a free slot.
+    /// The item's place in the list, counted from one. Zero in a free slot.
     number: u32,
 }
 
-impl Default for Blocks {
+impl<T> Default for Table<T> {
     fn default() -> Self {
         Self { list: Vec::new(), slots: vec![Slot::default(); 2], hasher: Default::default() }
     }
 }
 
-impl Blocks {
-    pub fn all(&self) -> &[Block] {
+impl<T: Keyed> Table<T> {
+    pub fn all(&self) -> &[T] {
         &self.list
     }
 
+    pub fn all_mut(&mut self) -> &mut [T] {
+        &mut self.list
+    }
+
     #[inline(always)]
-    pub fn get(&self, key: u64) -> Option<&Block> {
+    pub fn get(&self, key: u64) -> Option<&T> {
         self.list.get(self.slots[self.find(key)].place())
     }
 
-    /// Its key must stay as it is.
     #[inline(always)]
-    pub fn get_mut(&mut self, key: u64) -> Option<&mut Block> {
+    pub fn get_mut(&mut self, key: u64) -> Option<&mut T> {
         let place = self.slots[self.find(key)].place();
         self.list.get_mut(place)
     }
 
-    /// Returns the block that had its key.
+    /// Returns the item that had its key.
     #[inline(always)]
-    pub fn insert(&mut self, block: Block) -> Option<Block> {
-        let at = self.find(block.key);
+    pub fn insert(&mut self, item: T) -> Option<T> {
+        let at = self.find(item.key());
         if let Some(old) = self.list.get_mut(self.slots[at].place()) {
-            return Some(std::mem::replace(old, block));
+            return Some(std::mem::replace(old, item));
         }
-        self.list.push(block);
-        self.slots[at] = Slot { hash: self.hash(block.key), number: self.list.len() as u32 };
-        if 2 * self.list.len() > self.slots.len() {
-            self.index();
-        }
+        self.add(at, item);
         None
     }
 
-    /// Copies the block straight to `removed`, if there is one: passing it back costs as much as
+    #[inline(always)]
+    pub fn get_or_insert_with(&mut self, key: u64, new: impl FnOnce() -> T) -> &mut T {
+        let at = self.find(key);
+        let place = self.slots[at].place().min(self.list.len());
+        if place == self.list.len() {
+            self.add(at, new());
+        }
+        &mut self.list[place]
+    }
+
+    #[inline(always)]
+    fn add(&mut self, slot: usize, item: T) {
+        self.slots[slot] = Slot { hash: self.hash(item.key()), number: self.list.len() as u32 + 1 };
+        self.list.push(item);
+        if 2 * self.list.len() > self.slots.len() {
+            self.index();
+        }
+    }
+
+    /// Copies the item straight to `removed`, if there is one: passing it back costs as much as
     /// all the rest.
     #[inline(always)]
-    pub fn remove(&mut self, key: u64, removed: &mut Option<Block>) {
+    pub fn remove(&mut self, key: u64, removed: &mut Option<T>)
+    where
+        T: Copy,
+    {
         let mut hole = self.find(key);
         let (slot, last) = (self.slots[hole], self.list.len() as u32);
-        let Some(&block) = self.list.get(slot.place()) else { return };
-        *removed = Some(block);
-        let last_key = self.list[self.list.len() - 1].key;
+        let Some(&item) = self.list.get(slot.place()) else { return };
+        *removed = Some(item);
+        let last_key = self.list[self.list.len() - 1].key();
         let moved = self.probe(self.hash(last_key), |slot| slot.number == last);
         self.slots[moved].number = slot.number;
         // The slots after it close up, where that does not take them before their own first.
@@ -95,14 +121,14 @@ impl Blocks {
         hash
     }
 
-    /// For when the slot has arrived. It looks only at the likeliest, which takes no branch.
+    /// The item to fetch once the slot has arrived. It may be the wrong one, so as to take no branch.
     #[inline(always)]
-    pub fn prefetch_block(&self, hash: u32) {
-        let Some(near) = self.slots[self.wrap(hash as usize)..].first_chunk::<3>() else { return };
+    pub fn likely(&self, hash: u32) -> Option<&T> {
+        let near = self.slots[self.wrap(hash as usize)..].first_chunk::<3>()?;
         let number = near.iter().fold(1, |number, slot| {
             std::hint::select_unpredictable(slot.hash == hash, slot.number, number)
         });
-        self.list.get(Slot { hash, number }.place()).map(prefetch);
+        self.list.get(Slot { hash, number }.place())
     }
 
     #[inline(always)]
@@ -119,7 +145,7 @@ impl Blocks {
     #[inline(always)]
     fn find(&self, key: u64) -> usize {
         let hash = self.hash(key);
-        self.probe(hash, |slot| slot.hash == hash && self.list[slot.place()].key == key)
+        self.probe(hash, |slot| slot.hash == hash && self.list[slot.place()].key() == key)
     }
 
     #[inline(always)]
@@ -131,15 +157,15 @@ impl Blocks {
         at
     }
 
-    /// Makes the slots anew; false if two blocks have one key.
+    /// Makes the slots anew; false if two items have one key.
     #[cold]
     fn index(&mut self) -> bool {
         const AHEAD: usize = 16;
         self.slots = Vec::new();
         self.slots = vec![Slot::default(); (2 * self.list.len() + 1).next_power_of_two()];
         (0..self.list.len()).all(|place| {
-            self.list.get(place + AHEAD).map(|block| self.prefetch_slot(block.key));
-            let key = self.list[place].key;
+            self.list.get(place + AHEAD).map(|item| self.prefetch_slot(item.key()));
+            let key = self.list[place].key();
             let (at, slot) =
                 (self.find(key), Slot { hash: self.hash(key), number: place as u32 + 1 });
             std::mem::replace(&mut self.slots[at], slot).number == 0
@@ -155,17 +181,16 @@ impl Slot {
     }
 }
 
-impl Serialize for Blocks {
+impl<T: Serialize> Serialize for Table<T> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         self.list.serialize(to)
     }
 }
 
-impl<'de> Deserialize<'de> for Blocks {
+impl<'de, T: Keyed + Deserialize<'de>> Deserialize<'de> for Table<T> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let mut blocks = Self { list: Vec::deserialize(from)?, ..Self::default() };
-        let in_buckets = blocks.list.iter().all(|block| usize::from(block.bucket) < buckets::COUNT);
-        (in_buckets && blocks.index()).then_some(blocks).ok_or_else(|| Error::custom("bad blocks"))
+        let mut table = Self { list: Vec::deserialize(from)?, ..Self::default() };
+        table.index().then_some(table).ok_or_else(|| Error::custom("a key comes twice"))
     }
 }
 
@@ -175,10 +200,11 @@ mod tests {
 
     use super::*;
     use crate::event::Alloc;
+    use crate::model::Block;
 
     #[test]
     fn it_holds_what_a_plain_map_does_also_after_saving() {
-        let (mut blocks, mut plain) = (Blocks::default(), BTreeMap::new());
+        let (mut blocks, mut plain) = (Table::default(), BTreeMap::new());
         let mut random = fastrand::Rng::with_seed(1);
         for time in 0..100_000 {
             let key = random.u64(..=time / 50) << 9;
@@ -197,6 +223,6 @@ mod tests {
         }
         assert_eq!(blocks.all().len(), plain.len());
         let twice = postcard::to_stdvec(&vec![blocks.all()[0]; 2]).unwrap();
-        assert!(postcard::from_bytes::<Blocks>(&twice).is_err());
+        assert!(postcard::from_bytes::<Table<Block>>(&twice).is_err());
     }
 }
