@@ -33,9 +33,33 @@ impl Interleaver {
     }
 
     pub fn end_round(&mut self) {
+        self.merge();
+        self.alone = true;
+    }
+
+    fn merge(&mut self) {
         self.round.sort_by_key(|event| event.time);
         self.round.drain(..).for_each(|event| self.writer.event(event));
-        self.alone = true;
+    }
+
+    /// Up to `count` events, none later than `latest`. Kernels can make them faster than one thread
+    /// encodes, so a large number goes to the writer as a whole, unmerged.
+    pub fn events(
+        &mut self,
+        count: usize,
+        latest: Nanos,
+        events: impl Iterator<Item = Event> + Send + 'static,
+    ) {
+        const BURST: usize = 4096;
+        let events = events.map(move |event| Event { time: event.time.min(latest), ..event });
+        if count < BURST {
+            return events.for_each(|event| self.event(event));
+        }
+        self.merge();
+        let epoch = self.epoch;
+        let events =
+            events.map(move |event| Event { time: event.time.saturating_sub(epoch), ..event });
+        self.writer.burst(latest.saturating_sub(epoch), events);
     }
 }
 

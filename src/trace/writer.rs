@@ -28,8 +28,8 @@ pub struct Writer {
 
 struct Chunk {
     definitions: Vec<Definition>,
-    events: Encoder,
-    time: Nanos,
+    /// Gives them with the time of the last event so far, and may wait for that.
+    events: Box<dyn FnOnce() -> (Encoder, Nanos) + Send>,
     /// Who waits for it to be in the file.
     waiter: Option<Sender<io::Result<()>>>,
 }
@@ -40,7 +40,8 @@ impl Writer {
         let mut output = Output::new(file)?;
         let ((chunks, inbox), (give_back, spare)) = (sync_channel(BACKLOG), channel());
         let thread = thread::Builder::new().name("writer".into()).spawn(move || {
-            for Chunk { definitions, mut events, time, waiter } in inbox {
+            for Chunk { definitions, events, waiter } in inbox {
+                let (mut events, time) = events();
                 output.write_chunk(definitions, &mut events, time);
                 events.clear();
                 let _ = give_back.send(events);
@@ -69,6 +70,28 @@ impl Writer {
         Ok(open()?)
     }
 
+    /// Adds a chunk of events, none later than `latest`. A thread of its own runs the iterator, so
+    /// that several bursts are encoded at once.
+    pub fn burst(&mut self, latest: Nanos, events: impl Iterator<Item = Event> + Send + 'static) {
+        assert!(events.size_hint().1.is_some_and(|count| count <= MAX_EVENTS));
+        if self.encoder.count() > 0 {
+            self.end_chunk(None);
+        }
+        let (mut encoder, mut time) = (self.spare.try_recv().unwrap_or_default(), self.time);
+        self.time = time.max(latest);
+        let events = in_background(move || {
+            for event in events {
+                time = time.max(event.time);
+                encoder.push(time, &event.action);
+            }
+            // Packed here, or the one thread that compresses would have to.
+            encoder.parts();
+            (encoder, time)
+        });
+        let definitions = std::mem::take(&mut self.definitions);
+        let _ = self.chunks.send(Chunk { definitions, events, waiter: None });
+    }
+
     /// Makes everything so far visible to readers.
     pub fn flush(&mut self) -> io::Result<()> {
         let (waiter, written) = channel();
@@ -85,9 +108,26 @@ impl Writer {
     fn end_chunk(&mut self, waiter: Option<Sender<io::Result<()>>>) {
         let events =
             std::mem::replace(&mut self.encoder, self.spare.try_recv().unwrap_or_default());
-        let definitions = std::mem::take(&mut self.definitions);
-        let _ = self.chunks.send(Chunk { definitions, events, time: self.time, waiter });
+        let (definitions, time) = (std::mem::take(&mut self.definitions), self.time);
+        let _ = self.chunks.send(Chunk {
+            definitions,
+            events: Box::new(move || (events, time)),
+            waiter,
+        });
     }
+}
+
+/// Gives what waits for the result; or, where there is no thread to be had, the work itself.
+fn in_background<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
+    work: F,
+) -> Box<dyn FnOnce() -> T + Send> {
+    let (give, take) = channel::<F>();
+    let run = move || take.recv().ok().map(|work| work());
+    let Ok(thread) = thread::Builder::new().name("encoder".into()).spawn(run) else {
+        return Box::new(work);
+    };
+    let _ = give.send(work);
+    Box::new(|| thread.join().ok().flatten().expect("encoding does not fail"))
 }
 
 fn gone() -> io::Error {
@@ -110,5 +150,37 @@ impl Sink for Writer {
         if self.encoder.count() == MAX_EVENTS {
             self.end_chunk(None);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::{Fact, HeapInfo, HeapKind, Layout};
+
+    #[test]
+    fn bursts_keep_their_place_and_no_time_falls() {
+        let event =
+            |time, bytes| Event { time, action: Fact::Cap { heap: <_>::default(), bytes }.into() };
+        let trace = Writer::temporary(|writer| {
+            writer.define(Definition::Process(<_>::default()));
+            writer.define(Definition::Heap(HeapInfo::new(
+                <_>::default(),
+                0,
+                HeapKind::Driver,
+                Layout::Sampled,
+            )));
+            writer.event(event(5, 0));
+            writer.burst(9, [event(4, 1), event(9, 2), event(7, 3)].into_iter());
+            writer.burst(10, [event(8, 4), event(10, 5)].into_iter());
+            writer.event(event(6, 6));
+            Result::Ok(())
+        });
+        let read: Vec<_> = trace.unwrap().events(0..7).flat_map(Result::unwrap).collect();
+        let times = [5, 5, 9, 9, 9, 10, 10];
+        assert_eq!(
+            read,
+            Vec::from_iter(times.into_iter().zip(0..).map(|(time, bytes)| event(time, bytes)))
+        );
     }
 }

@@ -7,7 +7,7 @@ const DRIFT: u64 = 10_000;
 
 /// A call has happened by the time that it is read, so each reading bounds the difference between
 /// the clocks. The tightest bound is off by the shortest delay with which the recorder ever looked.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Clock {
     /// What to add to the GPU's time, and when that was last bounded.
     offset: Option<(i64, Nanos)>,
@@ -22,6 +22,7 @@ impl Clock {
         self.offset = Some((self.offset.map_or(bound, drifted).min(bound), host));
     }
 
+    #[inline]
     pub fn host(&self, gpu: Nanos) -> Nanos {
         self.offset.map_or(0, |(offset, _)| gpu.saturating_add_signed(offset))
     }

@@ -2,27 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashSet;
-
+use super::addresses::Addresses;
 use super::attribution::Attribution;
+use super::calls::Meaning;
 use super::clock::Clock;
 use super::reader::{Batch, Reader};
 use crate::collect::history::Turn;
 use crate::collect::process::Activity;
-use crate::event::{
-    Action, Alloc, Api, BadFree, Call, Caller, Certainty, Fact, Failure, Free, GpuThread, HeapId,
-    HeapInfo, HeapKind, Layout, Nanos,
-};
-use crate::model::arena_footprint;
+use crate::event::{Api, Certainty, Event, Fact, HeapId, HeapInfo, HeapKind, Layout, Nanos};
 use crate::wire::device::GpuCall;
 use crate::wire::now;
 
-#[derive(Default)]
-pub struct Heaps {
-    /// Each with the sum of its contexts' limits.
-    by_device: BTreeMap<u32, (HeapId, u64)>,
-    batch: Batch,
-}
+/// By device, each with the sum of its contexts' limits.
+pub type Heaps = BTreeMap<u32, (HeapId, u64)>;
 
 #[derive(Default)]
 pub struct ContextHeap {
@@ -37,7 +29,7 @@ pub struct ContextHeap {
     pub unseen_calls: bool,
     /// Its heap and its share of it, once the driver has taken that.
     reserved: Option<(HeapId, u64)>,
-    live: HashSet<u64>,
+    live: Addresses,
     clock: Clock,
 }
 
@@ -56,7 +48,7 @@ impl ContextHeap {
     pub fn reserve(&mut self, heaps: &mut Heaps, time: Nanos, turn: &mut Turn) -> HeapId {
         let reserve = || {
             let device = turn.device_of(self.id);
-            let (heap, bytes) = heaps.by_device.entry(device).or_insert_with(|| {
+            let (heap, bytes) = heaps.entry(device).or_insert_with(|| {
                 let info = HeapInfo::new(turn.process, device, HeapKind::Kernel, Layout::Arena);
                 (turn.history.heap(HeapInfo { used: Certainty::Inferred, ..info }), 0)
             });
@@ -74,74 +66,54 @@ impl ContextHeap {
             lose(u64::from(stopped && std::mem::take(&mut self.serial) > 0), turn);
             return Activity::Idle;
         };
-        let mut batch = std::mem::take(&mut heaps.batch);
-        reader.read(&mut batch, self.serial, stopped);
-        self.unseen_calls |= batch.lost > 0;
-        lose(batch.lost, turn);
-        if let Some(latest) = batch.calls.iter().map(GpuCall::time).max() {
-            if latest != 0 {
-                self.clock.saw(latest, now());
-            }
-            let heap = self.reserve(heaps, self.clock.host(batch.calls[0].time()), turn);
-            for call in &batch.calls {
-                if let Some(action) = self.translate(call, heap, turn) {
-                    turn.event(self.clock.host(call.time()), action);
-                }
-            }
+        let Batch { calls, lost, behind } = reader.read(self.serial, stopped);
+        self.unseen_calls |= lost > 0;
+        lose(lost, turn);
+        let Some(latest) = calls.iter().map(GpuCall::time).max() else { return Activity::Idle };
+        if latest != 0 {
+            self.clock.saw(latest, now());
         }
-        heaps.batch = batch;
-        match &heaps.batch {
-            Batch { behind: true, .. } => Activity::Behind,
-            Batch { calls, .. } if calls.is_empty() => Activity::Idle,
-            _ => Activity::Busy,
-        }
+        let (heap, clock) =
+            (self.reserve(heaps, self.clock.host(calls[0].time()), turn), self.clock);
+        let meanings: Vec<_> = calls.iter().map(|call| self.meaning(call, turn)).collect();
+        let count = calls.len();
+        let events = calls.into_iter().zip(meanings).filter_map(move |(call, meaning)| {
+            Some(Event { time: clock.host(call.time()), action: meaning?.action(&call, heap) })
+        });
+        turn.history.sink.events(count, clock.host(latest).min(turn.now), events);
+        if behind { Activity::Behind } else { Activity::Busy }
     }
 
     #[inline]
-    fn translate(&mut self, gpu: &GpuCall, heap: HeapId, turn: &mut Turn) -> Option<Action> {
+    fn meaning(&mut self, gpu: &GpuCall, turn: &mut Turn) -> Option<Meaning> {
         let Some(api) = gpu.api() else {
             lose(1, turn);
             return None;
         };
-
+        let has_block = match (api, gpu.address()) {
+            (Api::KernelFree, address) => self.live.remove(address),
+            (_, 0) => false,
+            (_, address) => {
+                self.live.insert(address);
+                true
+            }
+        };
         let (kernels, stack) =
             self.attribution.find(gpu.origin(), gpu.return_address(), turn.history);
-        let thread =
-            GpuThread { grid: gpu.grid(), block: gpu.block(), thread: gpu.thread(), kernels };
-        let call = Call { api, caller: Caller::Gpu(thread), stack, duration: gpu.duration() };
-        let (key, requested) = (gpu.address(), gpu.size());
-        Some(match api {
-            Api::KernelFree if self.live.remove(&key) => {
-                Action::Free(Free { heap, key, pending: false, call })
-            }
-            Api::KernelFree if self.unseen_calls => return None,
-            Api::KernelFree => Fact::BadFree(BadFree { heap, address: key, error: 0, call }).into(),
-            _ if key == 0 => Fact::Failed(Failure {
-                heap,
-                requested,
-                error: Failure::OUT_OF_MEMORY,
-                call,
-                ..Failure::default()
-            })
-            .into(),
-            _ => {
-                self.live.insert(key);
-                let used = arena_footprint(requested, gpu.alignment());
-                Action::Alloc(Alloc { heap, key, requested, used, call, ..Alloc::default() })
-            }
-        })
+        let is_unseen = api == Api::KernelFree && !has_block && self.unseen_calls;
+        (!is_unseen).then_some(Meaning { api, kernels, stack, has_block })
     }
 
     pub fn release(self, heaps: &mut Heaps, time: Nanos, turn: &mut Turn) {
         let Some((heap, share)) = self.reserved else { return };
-        let Some((_, bytes)) = heaps.by_device.values_mut().find(|(id, _)| *id == heap) else {
+        let Some((_, bytes)) = heaps.values_mut().find(|(id, _)| *id == heap) else {
             return;
         };
         *bytes = bytes.saturating_sub(share);
         if *bytes == 0 {
             turn.event(time, Fact::Cleared { heap });
         } else {
-            self.live.into_iter().for_each(|key| turn.event(time, Fact::Released { heap, key }));
+            self.live.iter().for_each(|key| turn.event(time, Fact::Released { heap, key }));
         }
         turn.event(time, Fact::Reserved { heap, bytes: *bytes });
     }

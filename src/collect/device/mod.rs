@@ -1,6 +1,8 @@
 //! Turns a process's launches and in-kernel heap calls into events.
 
+mod addresses;
 mod attribution;
+mod calls;
 mod clock;
 mod context;
 mod launches;

@@ -25,7 +25,6 @@ pub struct Batch {
     pub calls: Vec<GpuCall>,
     /// Calls that the GPU dropped since the last batch, or never finished writing.
     pub lost: u64,
-
     pub behind: bool,
 }
 
@@ -38,14 +37,14 @@ impl Reader {
 
     /// Takes the next calls, unless they may depend on a note after the one with this `serial`. With
     /// `stopped` the GPU writes no more, so slots that a fault left unfinished are passed over.
-    pub fn read(&mut self, batch: &mut Batch, serial: u64, stopped: bool) {
+    pub fn read(&mut self, serial: u64, stopped: bool) -> Batch {
         let end = if stopped {
             *self.last_lap_end.get_or_insert(self.tail + Ring::SLOTS)
         } else {
             u64::MAX
         };
         let (mut index, mut tail, mut holes) = (self.tail, self.tail, 0);
-        batch.calls.clear();
+        let mut batch = Batch::default();
         // Only a running thread can leave a hole, so none is longer than the slots kept for those.
         while batch.calls.len() < BATCH && index < end && index - tail <= Ring::SLOTS - self.room {
             let lap = Ring::lap_bit(index);
@@ -60,6 +59,8 @@ impl Reader {
                 }
                 words[GpuCall::EARLY_WORDS..].fill(0);
             }
+            // Room for all at once, but only if there are any.
+            batch.calls.reserve(BATCH - batch.calls.len());
             batch.calls.push(GpuCall(words));
             (holes, tail) = (holes + index - 1 - tail, index);
         }
@@ -78,5 +79,6 @@ impl Reader {
         if std::mem::replace(&mut self.tail, tail) != tail && !stopped {
             self.ring.limit().store(tail + self.room, Release);
         }
+        batch
     }
 }
