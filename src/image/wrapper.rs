@@ -41,7 +41,7 @@ pub fn ptx(functions: usize) -> Vec<u8> {
         ("{RING_LIMIT}", bytes(Ring::LIMIT)),
         ("{RING_LOST}", bytes(Ring::LOST)),
         ("{RING_SLOTS}", bytes(Ring::FIRST_SLOT)),
-        ("{SLOT_SIZE}", bytes(Ring::SLOT_WORDS)),
+        ("{PAIR_DISTANCE}", bytes(Ring::PAIR_DISTANCE)),
         ("{SLOT_BITS}", Ring::SLOT_BITS.into()),
         ("{PATIENCE}", PATIENCE),
         ("{MALLOC}", 0),

@@ -192,6 +192,8 @@ impl Ring {
     const SERIAL: usize = 32;
     const OVERLAPPING: usize = 33;
     pub const FIRST_SLOT: usize = 512;
+    /// A slot's words lie in pairs, this far apart, so that a warp's stores fill whole cache lines.
+    pub const PAIR_DISTANCE: usize = 2 * Self::SLOTS as usize;
     pub const SIZE: usize =
         (Self::FIRST_SLOT + Self::SLOTS as usize * Self::SLOT_WORDS) * size_of::<u64>();
 
@@ -214,8 +216,10 @@ impl Ring {
         &self.0.words()[Self::OVERLAPPING]
     }
 
-    pub fn slot(&self, index: u64) -> &[AtomicU64; Self::SLOT_WORDS] {
-        &self.0.words()[Self::FIRST_SLOT..].as_chunks().0[(index % Self::SLOTS) as usize]
+    #[inline]
+    pub fn slot(&self, index: u64) -> [&AtomicU64; Self::SLOT_WORDS] {
+        let words = &self.0.words()[Self::FIRST_SLOT + (index % Self::SLOTS) as usize * 2..];
+        std::array::from_fn(|word| &words[word / 2 * Self::PAIR_DISTANCE + word % 2])
     }
 
     /// The first slot from `start` on whose origin has yet to be written.

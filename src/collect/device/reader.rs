@@ -48,7 +48,7 @@ impl Reader {
         // Only a running thread can leave a hole, so none is longer than the slots kept for those.
         while batch.calls.len() < BATCH && index < end && index - tail <= Ring::SLOTS - self.room {
             let lap = Ring::lap_bit(index);
-            let mut words = self.ring.slot(index).each_ref().map(|word| word.load(Acquire) ^ lap);
+            let mut words = self.ring.slot(index).map(|word| word.load(Acquire) ^ lap);
             let written = words.iter().take_while(|&word| word & TOP_BIT == 0).count();
             index += 1;
             if written < Ring::SLOT_WORDS {

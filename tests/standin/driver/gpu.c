@@ -62,7 +62,7 @@ static void record(GpuThread thread, uint64_t kind, uint64_t address, uint64_t s
 
     uint64_t index = control[0]++, lap = ~index >> SLOT_BITS << 63, duration = 1000;
     uint64_t words[6] = {address, size, origin << 40 | kind << 32 | site, thread.block << 10 | thread.thread, duration << 31 | 1, gpu_clock()};
-    for (int i = 0; i < words_written; i++) ring[RING_SLOTS + index % (1 << SLOT_BITS) * 6 + i] = words[i] | lap;
+    for (int i = 0; i < words_written; i++) ring[RING_SLOTS + ((i / 2 << SLOT_BITS) + index % (1 << SLOT_BITS)) * 2 + i % 2] = words[i] | lap;
     words_written = 6;
 
     for (uint64_t deadline = words[5] + PATIENCE, now = 0; index >= limit; usleep(100)) {
