@@ -1,21 +1,39 @@
 //! A file's bytes, unpacked if it is gzipped, and how much a file of its size may cost.
 
 use std::cell::Cell;
+use std::fmt;
 use std::io::{self, Cursor, Read};
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use flate2::read::MultiGzDecoder;
 
-use crate::units;
+use crate::{trace, units};
 
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 const HEAD_SIZE: u64 = 64 << 10;
-/// What any file may unpack to, and take in memory, however small it is.
-const ALLOWANCE: u64 = 128 << 20;
-/// Beyond that, for each byte of the file.
-const MAX_UNPACKED_PER_BYTE: u64 = 500;
-const MAX_MEMORY_PER_BYTE: u64 = 64;
+const MAX_MEMORY: Limit = Limit { always: 128 << 20, per_byte: 64 };
+const MAX_UNPACKED: Limit = Limit { always: 128 << 20, per_byte: 500 };
+/// A trace is compressed already, and the two ratios would multiply.
+const MAX_UNPACKED_TRACE: Limit = Limit { always: 1 << 20, per_byte: 4 };
+
+/// What any file may cost, and beyond that for each of its bytes.
+struct Limit {
+    always: u64,
+    per_byte: u64,
+}
+
+impl Limit {
+    fn allows(&self, cost: u64, stored: u64) -> bool {
+        cost <= self.always + self.per_byte * stored
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} plus {} times its size", units::bytes(self.always), self.per_byte)
+    }
+}
 
 pub struct Input<'a> {
     head: Cursor<Vec<u8>>,
@@ -49,9 +67,8 @@ impl<'a> Input<'a> {
     /// Refuses a file that makes its reader hold far more than a real one of its size would.
     pub fn afford(&self, held: usize) -> Result<()> {
         ensure!(
-            held as u64 <= ALLOWANCE + MAX_MEMORY_PER_BYTE * self.stored.get(),
-            "it takes more memory than the limit of {} plus {MAX_MEMORY_PER_BYTE} times its size",
-            units::bytes(ALLOWANCE)
+            MAX_MEMORY.allows(held as u64, self.stored.get()),
+            "it takes more memory than the limit of {MAX_MEMORY}"
         );
         Ok(())
     }
@@ -64,9 +81,11 @@ impl Read for Input<'_> {
             count => count,
         };
         self.unpacked += count as u64;
-        if self.unpacked > ALLOWANCE + MAX_UNPACKED_PER_BYTE * self.stored.get() {
+        let limit =
+            if self.head().starts_with(trace::MAGIC) { MAX_UNPACKED_TRACE } else { MAX_UNPACKED };
+        if !limit.allows(self.unpacked, self.stored.get()) {
             return Err(io::Error::other(format!(
-                "it unpacks to more than the limit of {MAX_UNPACKED_PER_BYTE} times its size; \
+                "it unpacks to more than the limit of {limit}; \
                  if it is genuine, unpack it with gunzip first"
             )));
         }
