@@ -1,6 +1,6 @@
 //! PyTorch snapshots and RMM logs: real ones, changed ones and hostile ones.
 
-mod limits;
+pub mod limits;
 pub mod made;
 mod rmm;
 mod snapshots;
@@ -28,12 +28,11 @@ fn report_on(name: &str, content: impl AsRef<[u8]>) -> Value {
     scratch.report(name, "end")
 }
 
-/// The message with which an input is refused, while the tool has only 1 GiB of memory.
+/// The message with which an input is refused under the memory cap.
 fn refusal(content: impl AsRef<[u8]>) -> String {
     let scratch = Scratch::new();
     fs::write(scratch.path("input"), content).unwrap();
-    let capped = ["-c", "ulimit -d 1048576 && exec \"$0\" report input", BINARY];
-    let output = scratch.command("sh").args(capped).output().unwrap();
+    let output = scratch.run_capped(&["report", "input"]);
     assert_eq!(output.status.code(), Some(2), "{}", stderr(&output));
     stderr(&output)
 }

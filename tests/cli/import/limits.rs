@@ -11,7 +11,7 @@ use super::made::{entry, pickle, segment, snapshot};
 use super::{assert_refused, data};
 use crate::support::Scratch;
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut packed = GzEncoder::new(Vec::new(), Compression::best());
     packed.write_all(bytes).unwrap();
     packed.finish().unwrap()

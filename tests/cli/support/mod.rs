@@ -65,6 +65,12 @@ impl Scratch {
         self.tool(args).output().unwrap()
     }
 
+    /// With only 768 MiB of memory.
+    pub fn run_capped(&self, args: &[&str]) -> Output {
+        let capped = ["-c", "ulimit -d 786432 && exec \"$0\" \"$@\"", BINARY];
+        self.command("sh").args(capped).args(args).output().unwrap()
+    }
+
     /// The standard output of a run that must succeed.
     pub fn stdout(&self, args: &[&str]) -> String {
         String::from_utf8(succeeded(self.run(args)).stdout).unwrap()
