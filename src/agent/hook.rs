@@ -6,11 +6,11 @@ use std::ffi::{CStr, CString, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
+use super::cupti;
 use super::driver::sys::CUresult;
 use super::guard::{Errno, Inside, Uncancellable, contained, errno, set_errno};
+use super::loader::{lookup, modules, symbols};
 use super::session::{self, Session};
-use super::stacks::modules;
-use super::{cupti, lookup};
 
 /// The part of an observer that runs once the real call has returned.
 pub trait After: FnOnce(CUresult) {}
@@ -75,7 +75,7 @@ impl Hook {
     #[inline]
     pub fn hidden(&self) -> *mut c_void {
         let own = |library: &CString| {
-            Some(lookup::in_library(library, self.symbol))
+            Some(symbols::in_library(library, self.symbol))
                 .filter(|found| !found.is_null() && !modules::is_agent(*found as u64))
         };
         match self.next() {

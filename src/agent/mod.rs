@@ -4,7 +4,7 @@
 #[macro_use]
 mod hook;
 #[macro_use]
-mod interpose;
+mod loader;
 
 mod calls;
 mod clock;
@@ -12,19 +12,17 @@ mod contexts;
 mod cupti;
 mod device;
 mod driver;
-mod dynamic;
 mod frameworks;
 mod guard;
 mod ledger;
-mod lookup;
+mod memory;
 mod per_process;
-mod rebind;
 mod session;
 mod stacks;
-mod symbols;
+mod table;
 
 /// Every hooked driver function.
 fn hooks() -> impl Iterator<Item = &'static hook::Hook> {
     let tables = calls::TABLES.iter().chain(device::TABLES);
-    lookup::HOOKS.iter().chain(tables.copied().flatten()).copied()
+    loader::lookup::HOOKS.iter().chain(tables.copied().flatten()).copied()
 }

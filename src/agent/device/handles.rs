@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::kernels::Kernel;
 use crate::agent::contexts::Context;
 use crate::agent::per_process::PerProcess;
-use crate::agent::stacks::hash;
+use crate::agent::table::hash;
 
 /// By context and handle.
 static ALL: PerProcess<RwLock<HashMap<(u32, usize), &'static Kernel>>> = PerProcess::new();

@@ -7,7 +7,7 @@ use crate::agent::contexts;
 use crate::agent::driver::sys::{self, CUDA_SUCCESS, CUcontext, CUdevice, CUjit_option, CUresult};
 use crate::agent::driver::{driver, query};
 use crate::agent::ledger::Change;
-use crate::agent::lookup;
+use crate::agent::loader::lookup;
 use crate::agent::session::Session;
 use crate::image::{Input, Linker};
 

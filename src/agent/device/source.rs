@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use rustix::mm::{MsyncFlags, msync};
 
-use crate::agent::stacks::PAGE;
+use crate::agent::memory::PAGE;
 use crate::image::{Error, Image, MAX_SIZE, Result};
 
 /// What the CUDA runtime passes in place of a fatbin: `__fatBinC_Wrapper_t`.

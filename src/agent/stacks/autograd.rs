@@ -7,9 +7,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU32};
 
-use super::memory::{peek, read};
-use crate::agent::interpose::Arguments;
-use crate::agent::{lookup, session};
+use crate::agent::loader::interpose::Arguments;
+use crate::agent::loader::symbols;
+use crate::agent::memory::{peek, read};
+use crate::agent::session;
 use crate::wire::stacks::RawFrame;
 
 const LIBRARY: &CStr = c"libtorch_cpu.so";
@@ -47,8 +48,8 @@ interpose!(
 fn begin_pass(_: &Arguments) {
     let Some(session) = session::attached() else { return };
     if CURRENT.get().is_none() {
-        let known = !lookup::in_library(LIBRARY, WITNESS).is_null();
-        let function = lookup::in_library(LIBRARY, CURRENT_NODE);
+        let known = !symbols::in_library(LIBRARY, WITNESS).is_null();
+        let function = symbols::in_library(LIBRARY, CURRENT_NODE);
         // SAFETY: a function that returns a `shared_ptr` writes it through a hidden argument.
         let function = unsafe { std::mem::transmute::<*mut c_void, Option<CurrentNode>>(function) };
         let _ = CURRENT.set(function.filter(|_| known));

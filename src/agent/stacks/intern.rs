@@ -5,10 +5,11 @@ use std::hash::{Hash, Hasher};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use super::table::{MAX_VALUE, Table, hash, hasher};
-use super::{Stack, autograd, modules, python};
+use super::{Stack, autograd, python};
+use crate::agent::loader::modules;
 use crate::agent::per_process::generation;
 use crate::agent::session::Session;
+use crate::agent::table::{MAX_VALUE, Table, hash, hasher};
 use crate::event::Nanos;
 use crate::wire::stacks::{RawFrame, StackNote};
 use crate::wire::{Note, now};

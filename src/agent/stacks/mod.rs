@@ -5,23 +5,17 @@
 //! stack, a thread's destructors and any number of threads.
 
 mod autograd;
-mod fork_gate;
 mod intern;
-mod memory;
-pub mod modules;
 mod python;
 mod rules;
-mod table;
 mod unwind;
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use intern::Raw;
-pub use memory::{PAGE, peek};
 pub use python::notice_shutdown;
 pub use rules::function_at;
-pub use table::{Table, hash};
 use unwind::Registers;
 
 use super::session::Session;

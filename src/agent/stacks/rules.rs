@@ -10,8 +10,8 @@ use gimli::{
     X86_64,
 };
 
-use super::modules::{self, Module};
-use super::table::Table;
+use crate::agent::loader::modules::{self, Module};
+use crate::agent::table::Table;
 
 /// Where the caller's stack pointer is. The return address lies just below it.
 ///

@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::memory::{PAGE, is_readable, read};
-use super::modules;
 use super::rules::Rule;
+use crate::agent::loader::modules;
+use crate::agent::memory::{PAGE, is_readable, read};
 
 #[derive(Clone, Copy)]
 pub struct Registers {

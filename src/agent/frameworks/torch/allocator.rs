@@ -10,7 +10,8 @@ use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSymbol, ReadCache};
 
 use crate::agent::guard::Uncancellable;
-use crate::agent::stacks::{is_called_from, peek};
+use crate::agent::memory::peek;
+use crate::agent::stacks::is_called_from;
 
 const NAMESPACE: &str = "_ZN3c104cuda20CUDACachingAllocator6Native";
 /// It is `static` in later releases.

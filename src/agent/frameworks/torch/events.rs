@@ -9,7 +9,7 @@ use super::allocator::{Entry, action};
 use super::{ALLOCATOR, start, workspace};
 use crate::agent::driver::{driver, query};
 use crate::agent::guard::{Inside, contained};
-use crate::agent::interpose::Arguments;
+use crate::agent::loader::interpose::Arguments;
 use crate::agent::session::{self, Session, thread_id};
 use crate::agent::{clock, stacks};
 use crate::wire::frameworks::Kind;

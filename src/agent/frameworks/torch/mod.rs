@@ -14,8 +14,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use allocator::Allocator;
 
+use crate::agent::loader::modules;
 use crate::agent::session::Session;
-use crate::agent::stacks::modules;
 
 /// Set once the library has been found or has allocated; `None` if it is not recognised.
 static ALLOCATOR: OnceLock<Option<Allocator>> = OnceLock::new();

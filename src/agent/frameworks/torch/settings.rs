@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::STARTED;
-use crate::agent::interpose::Arguments;
+use crate::agent::loader::interpose::Arguments;
 use crate::agent::per_process::PerProcess;
 use crate::agent::session::{self, Session};
 use crate::wire::Note;

@@ -5,9 +5,10 @@ use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use crate::agent::loader::symbols;
 use crate::agent::session::Session;
-use crate::agent::stacks::{self, Table, function_at, hash};
-use crate::agent::symbols;
+use crate::agent::stacks::{self, function_at};
+use crate::agent::table::{Table, hash};
 
 const TAKERS: [&CStr; 2] =
     [c"_ZN2at4cuda24getCurrentCUDABlasHandleEv", c"_ZN2at4cuda22getCUDABlasLtWorkspaceEv"];

@@ -6,8 +6,8 @@ use super::Interpreter;
 use super::layout::{
     BYTES_DATA, FIRST_INTERNAL_OWNER, Identity, LENGTH, Position, STRING_HASH, STRING_STATE, TYPE,
 };
-use crate::agent::stacks::hash;
-use crate::agent::stacks::memory::{peek, peek_bytes, read};
+use crate::agent::memory::{peek, peek_bytes, read};
+use crate::agent::table::hash;
 use crate::wire::stacks::RawFrame;
 
 const MAX_TEXT: u64 = 1024;

@@ -14,8 +14,8 @@ pub use frames::Frame;
 use frames::{Frames, Reader};
 use layout::Layout;
 
-use super::{MAX_FRAMES, function_at, modules};
-use crate::agent::lookup;
+use super::{MAX_FRAMES, function_at};
+use crate::agent::loader::{modules, symbols};
 use crate::agent::session::Session;
 use crate::wire::Note;
 
@@ -90,7 +90,7 @@ pub fn notice_shutdown(session: &Session) {
 /// An interpreter that was loaded late, or outside the global scope, shows up in a native stack.
 pub fn notice(session: &Session, library: &CStr) {
     if INTERPRETER.get().is_none() && library.to_string_lossy().contains("libpython") {
-        look(session, |symbol| lookup::in_library(library, symbol));
+        look(session, |symbol| symbols::in_library(library, symbol));
     }
 }
 

@@ -15,10 +15,11 @@ use object::{LittleEndian as Le, elf};
 use rustix::mm::{MprotectFlags, mprotect};
 
 use super::dynamic::{self, Dynamic, LocalScope, Relocation};
-use super::guard::contained;
-use super::stacks::PAGE;
-use super::stacks::modules::{self, Module};
-use super::{hooks, lookup};
+use super::lookup;
+use super::modules::{self, Module};
+use crate::agent::guard::contained;
+use crate::agent::hooks;
+use crate::agent::memory::PAGE;
 
 /// How many modules had been loaded when the last were checked.
 static CHECKED: AtomicU64 = AtomicU64::new(0);

@@ -8,13 +8,12 @@ use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::driver::sys::{CUDA_SUCCESS, CUresult};
 use super::dynamic::LocalScope;
-use super::guard::{Inside, contained};
-use super::hook::Hook;
-use super::stacks::modules;
-pub use super::symbols::in_library;
-use super::{hooks, rebind, session};
+use super::{modules, rebind};
+use crate::agent::driver::sys::{CUDA_SUCCESS, CUresult};
+use crate::agent::guard::{Inside, contained};
+use crate::agent::hook::Hook;
+use crate::agent::{hooks, session};
 
 type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
@@ -132,7 +131,7 @@ pub fn next(symbol: &CStr) -> *mut c_void {
 pub fn in_driver(symbol: &CStr) -> *mut c_void {
     // SAFETY: the names are strings, and `RTLD_NOLOAD` loads nothing.
     unsafe {
-        let library = super::driver::LIBRARY;
+        let library = crate::agent::driver::LIBRARY;
         let handle = libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
         let address = if handle.is_null() { handle } else { real_dlsym()(handle, symbol.as_ptr()) };
         if address.is_null() {

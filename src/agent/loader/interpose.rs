@@ -7,8 +7,8 @@ use std::ffi::{CStr, c_void};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::guard::contained;
 use super::symbols;
+use crate::agent::guard::contained;
 
 /// The integer arguments that come in registers. The function must take no floating-point ones.
 pub type Arguments = [u64; 6];
@@ -40,7 +40,7 @@ impl Original {
 macro_rules! interpose {
     ($symbol:literal, $observer:expr) => {
         const _: () = {
-            use $crate::agent::interpose::{Arguments, Original};
+            use $crate::agent::loader::interpose::{Arguments, Original};
 
             #[unsafe(naked)]
             #[unsafe(export_name = $symbol)]

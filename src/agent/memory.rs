@@ -1,6 +1,6 @@
 //! Reads of addresses that may be wrong.
 
-use crate::agent::guard::errno;
+use super::guard::errno;
 
 pub const PAGE: u64 = 4096;
 

@@ -11,9 +11,9 @@ use std::sync::atomic::{AtomicPtr, AtomicU64};
 use libc::{Elf64_Phdr, PT_LOAD, PT_NOTE, dl_phdr_info};
 
 use super::fork_gate::Pass;
-use crate::agent::guard::Uncancellable;
-use crate::agent::guard::contained;
-use crate::agent::{lookup, symbols};
+use super::{lookup, symbols};
+use crate::agent::guard::{Uncancellable, contained};
+use crate::agent::memory::PAGE;
 use crate::wire::stacks::ModuleFile;
 
 static UNLOADS: AtomicU64 = AtomicU64::new(0);
@@ -133,7 +133,7 @@ impl<'a> Module<'a> {
         if name.is_absolute() && !name.starts_with("/proc") {
             return name;
         }
-        let start = format!("{:08x}-", self.extent().start & !(super::memory::PAGE - 1));
+        let start = format!("{:08x}-", self.extent().start & !(PAGE - 1));
         let _uncancellable = Uncancellable::begin();
         let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
         let line =

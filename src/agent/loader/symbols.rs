@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::dynamic::{self, Dynamic};
-use super::stacks::modules;
+use super::modules;
 
 /// Places in the libraries that have given a symbol, and are yet to be kept from unloading.
 static IN_USE: [AtomicU64; 16] = [const { AtomicU64::new(0) }; 16];

@@ -6,7 +6,7 @@ use std::ffi::CStr;
 use object::elf::{self, DynamicTag};
 use object::{LittleEndian as Le, Pod, U32};
 
-use super::stacks::modules::{self, Module};
+use super::modules::{self, Module};
 
 pub type Symbol = elf::Sym64<Le>;
 pub type Relocation = elf::Rela64<Le>;
