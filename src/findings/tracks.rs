@@ -151,8 +151,11 @@ impl Tracks {
 
     /// Applies the updates that wait.
     pub fn settle(&mut self) {
-        for &(Update { heap, .. }, _, hash, reuses) in &self.waiting {
-            if let Some(track) = self.tables[heap.index()].likely(hash) {
+        let mut places = [0; BATCH];
+        for (&(Update { heap, .. }, _, hash, reuses), place) in self.waiting.iter().zip(&mut places)
+        {
+            if let Some((likely, track)) = self.tables[heap.index()].likely(hash) {
+                *place = likely;
                 prefetch(&track.stack);
                 track.growth.prefetch();
                 if reuses {
@@ -160,11 +163,11 @@ impl Tracks {
                 }
             }
         }
-        for (update, class, ..) in &self.waiting {
+        for ((update, class, ..), place) in self.waiting.iter().zip(places) {
             let (stack, class) = (update.stack, *class);
             let new = || Track { stack, class, ..Track::default() };
             self.tables[update.heap.index()]
-                .get_or_insert_with(key(stack, class), new)
+                .get_or_insert_with(key(stack, class), place, new)
                 .apply(update);
         }
         self.waiting.clear();

@@ -91,7 +91,7 @@ impl Contents {
     /// Fetches the two themselves, once their places have arrived.
     #[inline(always)]
     pub fn prefetch_block(&self, key: u64, hash: u32) {
-        self.blocks.likely(hash).map(prefetch);
+        self.blocks.likely(hash).inspect(|(_, block)| prefetch(*block));
         if let Space::Segments(segments) = &self.space {
             segments.by_start.prefetch_span(key);
         }

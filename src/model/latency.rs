@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::prefetch;
 use super::scale::Scale;
 use crate::event::Nanos;
 
@@ -30,6 +31,11 @@ impl Latency {
         self.count_in(duration, 1);
         self.total = self.total.saturating_add(duration);
         self.max = self.max.max(duration);
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, duration: Nanos) {
+        self.counts.get(self.scale().bin(duration)).map(prefetch);
     }
 
     pub fn merge(&mut self, other: &Self) {

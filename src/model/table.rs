@@ -67,8 +67,17 @@ impl<T: Keyed> Table<T> {
         None
     }
 
+    /// It tries the `likely` place first.
     #[inline(always)]
-    pub fn get_or_insert_with(&mut self, key: u64, new: impl FnOnce() -> T) -> &mut T {
+    pub fn get_or_insert_with(
+        &mut self,
+        key: u64,
+        likely: usize,
+        new: impl FnOnce() -> T,
+    ) -> &mut T {
+        if self.list.get(likely).is_some_and(|item| item.key() == key) {
+            return &mut self.list[likely];
+        }
         let at = self.find(key);
         let place = self.slots[at].place().min(self.list.len());
         if place == self.list.len() {
@@ -81,7 +90,7 @@ impl<T: Keyed> Table<T> {
     fn add(&mut self, slot: usize, item: T) {
         self.slots[slot] = Slot { hash: self.hash(item.key()), number: self.list.len() as u32 + 1 };
         self.list.push(item);
-        if 2 * self.list.len() > self.slots.len() {
+        if self.slots_needed() > self.slots.len() {
             self.index();
         }
     }
@@ -121,14 +130,15 @@ impl<T: Keyed> Table<T> {
         hash
     }
 
-    /// The item to fetch once the slot has arrived. It may be the wrong one, so as to take no branch.
+    /// The item to fetch once the slot has arrived, and its place. It may be the wrong one, so as to take no branch.
     #[inline(always)]
-    pub fn likely(&self, hash: u32) -> Option<&T> {
+    pub fn likely(&self, hash: u32) -> Option<(usize, &T)> {
         let near = self.slots[self.wrap(hash as usize)..].first_chunk::<3>()?;
         let number = near.iter().fold(1, |number, slot| {
             std::hint::select_unpredictable(slot.hash == hash, slot.number, number)
         });
-        self.list.get(Slot { hash, number }.place())
+        let place = Slot { hash, number }.place();
+        Some((place, self.list.get(place)?))
     }
 
     #[inline(always)]
@@ -157,12 +167,18 @@ impl<T: Keyed> Table<T> {
         at
     }
 
+    /// Each collision is a mispredicted branch, so only a large table is let get half full.
+    #[inline(always)]
+    fn slots_needed(&self) -> usize {
+        2 * self.list.len() + 2 * self.list.len().min(1 << 16) + 1
+    }
+
     /// Makes the slots anew; false if two items have one key.
     #[cold]
     fn index(&mut self) -> bool {
         const AHEAD: usize = 16;
         self.slots = Vec::new();
-        self.slots = vec![Slot::default(); (2 * self.list.len() + 1).next_power_of_two()];
+        self.slots = vec![Slot::default(); self.slots_needed().next_power_of_two()];
         (0..self.list.len()).all(|place| {
             self.list.get(place + AHEAD).map(|item| self.prefetch_slot(item.key()));
             let key = self.list[place].key();

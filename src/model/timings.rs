@@ -75,6 +75,17 @@ impl Uncounted {
 
     /// `heaps` is indexed by heap id.
     pub fn count_in(&mut self, heaps: &mut [impl AsMut<Timings>]) {
+        /// The counts of so many stay in the cache.
+        const FEW_HEAPS: usize = 8;
+        if heaps.len() > FEW_HEAPS {
+            for &(heap, place, duration) in &self.0 {
+                heaps[heap.index()]
+                    .as_mut()
+                    .0
+                    .get(usize::from(place))
+                    .inspect(|it| it.prefetch(duration));
+            }
+        }
         for (heap, place, duration) in self.0.drain(..) {
             let Timings(all) = heaps[heap.index()].as_mut();
             while all.len() <= place.into() {

@@ -180,7 +180,7 @@ impl<'a> Decoder<'a> {
         events.reserve(count);
         for _ in 0..count {
             self.time = self.time.checked_add(self.take(Column::Time)?)?;
-            events.push(Event { time: self.time, action: self.action()? });
+            self.event(events)?;
         }
         Some(())
     }
@@ -196,31 +196,40 @@ impl<'a> Decoder<'a> {
     }
 
     #[inline(always)]
-    fn action(&mut self) -> Option<Action> {
-        let op = self.take(Column::Op)?;
+    fn event(&mut self, events: &mut Vec<Event>) -> Option<()> {
+        let (time, op) = (self.time, self.take(Column::Op)?);
         if op & 3 == FACT {
-            let column = &mut self.columns[Column::Facts as usize];
-            let (fact, rest) = postcard::take_from_bytes(column.bytes).ok()?;
-            column.bytes = rest;
-            return Some(Action::Fact(fact));
+            events.push(Event { time, action: self.fact()? });
+            return Some(());
         }
         let (heap, key) = (HeapId(self.take(Column::Heap)? as u32), self.take_change(Column::Key)?);
-        Some(match op & 3 {
-            ALLOC => {
-                let requested = self.take(Column::Requested)?;
-                Action::Alloc(Alloc {
-                    heap,
-                    key,
-                    handle: op & FLAG != 0,
-                    requested,
-                    used: requested.wrapping_add(self.take(Column::Rounding)?),
-                    stream: self.take_change(Column::Stream)?,
-                    call: self.call(op)?,
-                })
-            }
-            FREE => Action::Free(Free { heap, key, pending: op & FLAG != 0, call: self.call(op)? }),
-            _ => Action::Reusable { heap, key },
-        })
+        if op & 3 == REUSABLE {
+            events.push(Event { time, action: Action::Reusable { heap, key } });
+            return Some(());
+        }
+        // What cannot be predicted is left for last.
+        let (call, flag) = (self.call(op)?, op & FLAG != 0);
+        if op & 3 == FREE {
+            events.push(Event {
+                time,
+                action: Action::Free(Free { heap, key, pending: flag, call }),
+            });
+            return Some(());
+        }
+        let requested = self.take(Column::Requested)?;
+        let used = requested.wrapping_add(self.take(Column::Rounding)?);
+        let stream = self.take_change(Column::Stream)?;
+        let alloc = Alloc { heap, key, handle: flag, requested, used, stream, call };
+        events.push(Event { time, action: Action::Alloc(alloc) });
+        Some(())
+    }
+
+    #[cold]
+    fn fact(&mut self) -> Option<Action> {
+        let column = &mut self.columns[Column::Facts as usize];
+        let (fact, rest) = postcard::take_from_bytes(column.bytes).ok()?;
+        column.bytes = rest;
+        Some(Action::Fact(fact))
     }
 
     #[inline(always)]
