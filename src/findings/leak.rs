@@ -11,7 +11,7 @@ use super::tracks::{Clock, Held, Track, Update};
 use super::words::{self, plural};
 use super::{Finding, Kind};
 use crate::event::{Api, Catalog, HeapKind, Language, Nanos, StackId};
-use crate::model::{Heap, Moment, prefetch, site};
+use crate::model::{Heap, Moment, site};
 use crate::units::{bytes, duration};
 
 const MIN_BYTES: u64 = 1 << 20;
@@ -118,13 +118,6 @@ impl Growth {
             self.tail = Tail { after_allocs: clock.allocs, ..Tail::default() };
         }
         self.tail.blocks += blocks;
-    }
-
-    /// Fetches what most updates read.
-    #[inline]
-    pub fn prefetch(&self) {
-        prefetch(&self.steps);
-        prefetch(&self.tail.after_allocs);
     }
 
     fn gain(&self) -> u64 {

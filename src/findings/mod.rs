@@ -1,6 +1,7 @@
 //! What went wrong in a history, what it cost, where, and the remedy. `docs/findings.md` has the
 //! rules. Each kind is a small type that follows the events and then speaks; [`Detector`] runs them.
 
+mod aside;
 mod bad_free;
 mod budget;
 mod cache_misses;

@@ -1,12 +1,13 @@
 //! What each stack has done in each heap over the whole history.
 
+use super::aside::Follower;
 use super::churn::Reuse;
 use super::leak::Growth;
 use crate::event::{Api, HeapId, Nanos, StackId};
 use crate::model::{Block, Keyed, Moment, Table, buckets, prefetch};
 
-/// With many stacks each update misses the CPU's caches, and the misses of a batch overlap.
-const BATCH: usize = 64;
+/// With many stacks each update misses the CPU's caches, and the misses of so many overlap.
+const AT_ONCE: usize = 64;
 
 /// The host calls of one process on one device. As a clock it is blind to pauses and slow starts.
 #[derive(Clone, Copy, Debug, Default)]
@@ -67,6 +68,8 @@ pub enum Change {
     },
     Inherited,
     Lent,
+    /// The heap lost all its blocks at once.
+    Cleared,
 }
 
 impl Change {
@@ -105,17 +108,16 @@ impl Track {
             }
             Change::Inherited => self.add(update.used),
             Change::Lent => self.lent = true,
+            Change::Cleared => {
+                self.growth.cleared(std::mem::take(&mut self.live).blocks, update.clock)
+            }
         }
     }
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Tracks {
-    /// Indexed by heap id.
-    tables: Vec<Table<Track>>,
-    /// Each with its class, its key's hash, and whether it bears on reuse.
-    waiting: Vec<(Update, u8, u32, bool)>,
-}
+/// Indexed by heap id.
+#[derive(Debug, Default)]
+pub struct Tracks(Vec<Table<Track>>);
 
 impl Keyed for Track {
     #[inline]
@@ -129,60 +131,48 @@ fn key(stack: StackId, class: u8) -> u64 {
     u64::from(class) << u32::BITS | u64::from(stack.0)
 }
 
+impl Update {
+    #[inline]
+    fn class(&self) -> u8 {
+        if self.stack == StackId::NONE { buckets::index(self.requested) as u8 } else { 0 }
+    }
+}
+
 impl Tracks {
-    pub fn add_heap(&mut self) {
-        self.tables.push(Table::default());
+    pub fn of(&self, heap: HeapId) -> &[Track] {
+        self.0.get(heap.index()).map_or(&[], Table::all)
     }
+}
 
-    #[inline(always)]
-    pub fn push(&mut self, update: Update) {
-        let Update { heap, stack, requested, .. } = update;
-        let class = if stack == StackId::NONE { buckets::index(requested) as u8 } else { 0 };
-        let hash = self.tables[heap.index()].prefetch_slot(key(stack, class));
-        let reuses = matches!(
-            update.change,
-            Change::Allocated { avoidable: Some(_), .. } | Change::Freed { cost: Some(1..), .. }
-        );
-        self.waiting.push((update, class, hash, reuses));
-        if self.waiting.len() == BATCH {
-            self.settle();
-        }
-    }
+impl Follower for Tracks {
+    type Item = Update;
 
-    /// Applies the updates that wait.
-    pub fn settle(&mut self) {
-        let mut places = [0; BATCH];
-        for (&(Update { heap, .. }, _, hash, reuses), place) in self.waiting.iter().zip(&mut places)
-        {
-            if let Some((likely, track)) = self.tables[heap.index()].likely(hash) {
-                *place = likely;
-                prefetch(&track.stack);
-                track.growth.prefetch();
-                if reuses {
-                    prefetch(&track.reuse);
+    fn follow(&mut self, updates: &[Update]) {
+        for updates in updates.chunks(AT_ONCE) {
+            let (mut hashes, mut places) = ([0; AT_ONCE], [0; AT_ONCE]);
+            for (update, hash) in updates.iter().zip(&mut hashes) {
+                if self.0.len() <= update.heap.index() {
+                    self.0.resize_with(update.heap.index() + 1, Table::default);
+                }
+                *hash =
+                    self.0[update.heap.index()].prefetch_slot(key(update.stack, update.class()));
+            }
+            for ((update, hash), place) in updates.iter().zip(hashes).zip(&mut places) {
+                if let Some((likely, track)) = self.0[update.heap.index()].likely(hash) {
+                    *place = likely;
+                    prefetch(track);
+                }
+            }
+            for (update, place) in updates.iter().zip(places) {
+                let (tracks, stack, class) =
+                    (&mut self.0[update.heap.index()], update.stack, update.class());
+                if let Change::Cleared = update.change {
+                    tracks.all_mut().iter_mut().for_each(|track| track.apply(update));
+                } else {
+                    let new = || Track { stack, class, ..Track::default() };
+                    tracks.get_or_insert_with(key(stack, class), place, new).apply(update);
                 }
             }
         }
-        for ((update, class, ..), place) in self.waiting.iter().zip(places) {
-            let (stack, class) = (update.stack, *class);
-            let new = || Track { stack, class, ..Track::default() };
-            self.tables[update.heap.index()]
-                .get_or_insert_with(key(stack, class), place, new)
-                .apply(update);
-        }
-        self.waiting.clear();
-    }
-
-    /// The heap lost all its blocks at once.
-    pub fn clear(&mut self, heap: HeapId, clock: Clock) {
-        self.settle();
-        for track in self.tables[heap.index()].all_mut() {
-            track.growth.cleared(std::mem::take(&mut track.live).blocks, clock);
-        }
-    }
-
-    /// As of the last [`Tracks::settle`].
-    pub fn of(&self, heap: HeapId) -> &[Track] {
-        self.tables[heap.index()].all()
     }
 }

@@ -4,6 +4,7 @@ mod ranking;
 
 use foldhash::HashMap;
 
+use super::aside::Aside;
 use super::bad_free::BadFrees;
 use super::cache_misses::CacheMisses;
 use super::churn::{self, Spares};
@@ -20,11 +21,11 @@ use crate::event::{
 use crate::model::{ArenaDemand, Block, Heap, Model, Observer, Step};
 
 /// Must see a history from its first event. Its size grows with the number of stacks, not of events.
-#[derive(Clone, Debug, Default)]
+#[derive(Default)]
 pub struct Detector {
     /// Indexed by heap id.
     heaps: Vec<HeapWatch>,
-    tracks: Tracks,
+    tracks: Aside<Tracks>,
     places: Vec<Place>,
     place_of: HashMap<(ProcessId, u32), usize>,
     ended: HashMap<ProcessId, Nanos>,
@@ -99,7 +100,7 @@ impl Detector {
                     self.places.len() - 1
                 });
             self.places[place].heaps.push(heap.id);
-            self.tracks.add_heap();
+
             self.heaps.push(HeapWatch { place, ..HeapWatch::default() });
         }
     }
@@ -186,7 +187,11 @@ impl Detector {
                     Change::freed(&block, None),
                 ));
             }
-            (Fact::Cleared { .. }, _) => self.tracks.clear(heap.id, place.clock),
+            (Fact::Cleared { .. }, _) => {
+                let (now, clock, change) = (model.moment(), place.clock, Change::Cleared);
+                let (heap, stack) = (heap.id, StackId::NONE);
+                self.tracks.push(Update { heap, stack, requested: 0, used: 0, now, clock, change });
+            }
             (Fact::Failed(failure), _) => self.failed(failure, heap, model),
             (Fact::BadFree(bad), _) => watch.bad_frees.observe(bad, heap, model),
             (Fact::Returned { requested, call, error: 0, .. }, _) => {

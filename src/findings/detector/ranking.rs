@@ -13,7 +13,7 @@ impl Detector {
     /// `model` is the last that it saw. Failures come first, in their order. The rest are ranked by
     /// their share of the process's memory or of the run's time.
     pub fn findings(&mut self, model: &Model, catalog: &Catalog) -> Vec<Finding> {
-        self.tracks.settle();
+        let tracks = self.tracks.settled();
         let at_end = LazyCell::new(|| model.clone().before_teardown());
         let mut ranked = Vec::new();
         for (&(process, _), &place) in &self.place_of {
@@ -25,7 +25,7 @@ impl Detector {
 
             let scene = Scene {
                 catalog,
-                tracks: place.heaps.iter().flat_map(|&id| self.tracks.of(id)).collect(),
+                tracks: place.heaps.iter().flat_map(|&id| tracks.of(id)).collect(),
                 clock: place.clock,
                 end: self.ended.get(&process).copied().unwrap_or(model.time()),
             };
@@ -37,8 +37,8 @@ impl Detector {
             for (heap, watch) in heaps {
                 let rested = watch.pinned.ends_pinned().then(|| at_end.heap(heap.id)).flatten();
                 let mut found = watch.findings(heap, rested.unwrap_or(heap), place, catalog);
-                found.extend(leak::findings(heap, self.tracks.of(heap.id), &scene));
-                found.extend(churn::findings(heap, self.tracks.of(heap.id), flushed, catalog));
+                found.extend(leak::findings(heap, tracks.of(heap.id), &scene));
+                found.extend(churn::findings(heap, tracks.of(heap.id), flushed, catalog));
                 found.extend(
                     self.arenas
                         .advice(heap.id)
