@@ -1,5 +1,6 @@
 //! Times everything that needs no GPU, on made-up traces: `cargo bench -- [SHAPE]... [STEP]...`
 //!
+//! The steps are `write`, `analyse`, `seek`, `view` and the first words of [`COMMANDS`].
 //! With $GPUHEAP_TOP_KEEP, the traces stay in that folder.
 
 mod history;

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use crossterm::event::{Event, KeyCode};
 use gpuheap_top::trace::Trace;
 use gpuheap_top::tui::{Headless, Options, Screen};
 use gpuheap_top::units;
@@ -35,12 +36,16 @@ pub fn measure(path: &Path, show: impl Fn(&str, Duration, String)) -> anyhow::Re
         view.open_screen(screen);
         view.linger(Duration::from_secs(1));
     }
+    view.open_screen(Screen::Overview);
+    for keys in ["++++++", "0"] {
+        keys.chars().for_each(|key| _ = view.input(&Event::Key(KeyCode::Char(key).into())));
+        view.linger(Duration::from_secs(1));
+    }
     show(
         "every screen",
         start.elapsed(),
-        format!("while the findings are made; {}", peak_memory()?),
+        format!("and a zoom, while the findings are made; {}", peak_memory()?),
     );
-    view.open_screen(Screen::Overview);
     view.settle();
     show("findings", start.elapsed(), format!("in the background; {}", peak_memory()?));
 

@@ -167,10 +167,10 @@ impl<T: Keyed> Table<T> {
         at
     }
 
-    /// Each collision is a mispredicted branch, so only a large table is let get half full.
+    /// Each collision is a mispredicted branch, so only a large table may get half full.
     #[inline(always)]
     fn slots_needed(&self) -> usize {
-        2 * self.list.len() + 2 * self.list.len().min(1 << 16) + 1
+        (2 * self.list.len()).max(4 * self.list.len().min(1 << 16)).max(2)
     }
 
     /// Makes the slots anew; false if two items have one key.

@@ -17,6 +17,9 @@ use crate::trace::{Integrity, Trace};
 use crate::tui::filter::Filter;
 use crate::tui::state::Colouring;
 
+/// The look ahead counts as one of so many parts of the work.
+const PARTS: u64 = 5;
+
 #[derive(Clone, PartialEq)]
 pub struct Query {
     pub heap: HeapId,
@@ -82,7 +85,10 @@ impl Task for Plotter {
             }
             columns.push(rows.into_iter().map(|(_, ink)| ink).collect());
             // A long plot grows from the left, except where it would keep replacing a whole one.
-            let is_due = link.progress(column as u64, query.columns as u64)?;
+            let is_due = link.progress(
+                query.columns as u64 + (PARTS - 1) * column as u64,
+                PARTS * query.columns as u64,
+            )?;
             if column == query.columns || is_due && trace.integrity() != Integrity::Growing {
                 link.answer(Traffic {
                     window: query.window.clone(),
@@ -115,8 +121,10 @@ fn look_ahead(
         axis.cover(block.key, block.used);
         census.add(query.colouring, &block);
     }
-    trace.each_batch(from..trace.position_at(query.window.end)?, |events| -> Result<()> {
-        link.progress(0, 1)?;
+    let (to, mut done) = (trace.position_at(query.window.end)?, 0);
+    trace.each_batch(from..to, |events| -> Result<()> {
+        done += events.len() as u64;
+        link.progress(done, PARTS * to.saturating_sub(from))?;
         for Event { time, action } in
             events.iter().filter(|event| event.action.heap() == Some(heap.id))
         {
