@@ -72,3 +72,26 @@ impl<F: Follower> Aside<F> {
         let _ = helper.batches.send(batch);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    impl Follower for Vec<usize> {
+        type Item = usize;
+
+        fn follow(&mut self, items: &[usize]) {
+            self.extend(items);
+        }
+    }
+
+    #[test]
+    fn every_item_is_followed_once_and_in_order_across_settling() {
+        let (mut aside, mut count) = (Aside::<Vec<usize>>::default(), 0);
+        for more in [5, 20 * BATCH + 1, 0, BATCH] {
+            (count..count + more).for_each(|item| aside.push(item));
+            count += more;
+            assert_eq!(*aside.settled(), Vec::from_iter(0..count));
+        }
+    }
+}

@@ -50,6 +50,12 @@ pub struct Counts {
 }
 
 impl Counts {
+    /// Whether those from a file are no more calls than there were events, so that sums stay in range.
+    pub fn fit(all: impl Iterator<Item = Self>, events: u64) -> bool {
+        let each =
+            all.flat_map(|counts| [counts.allocs, counts.frees, counts.failed, counts.bad_frees]);
+        each.map(u128::from).sum::<u128>() <= events.into()
+    }
     pub fn total(&self) -> u64 {
         self.allocs + self.frees + self.failed + self.bad_frees
     }

@@ -210,7 +210,8 @@ fn owner(catalog: &Catalog, stack: StackId, heap: Option<HeapId>) -> Option<site
 impl Model {
     /// A heap's blocks, but for those that a heap nested in it has taken as its regions.
     pub fn own_blocks<'a>(&self, heap: &'a Heap) -> impl Iterator<Item = &'a Block> + use<'a> {
-        let inner = self.heaps().iter().filter(|other| {
+        let others = if heap.blocks().len() == 0 { &[] } else { self.heaps() };
+        let inner = others.iter().filter(|other| {
             other.info.process == heap.info.process && other.nesting() > heap.nesting()
         });
         let mut spans: Vec<_> = inner.flat_map(Heap::spans).collect();

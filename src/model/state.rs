@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::contents::Contents;
 use super::ledger::Accounts;
-use super::{Block, Heap, Moment, prefetch};
+use super::{Block, Counts, Heap, Moment, prefetch};
 use crate::event::{Action, Alloc, Catalog, Event, Fact, Free, HeapId, Nanos, ProcessId};
 
 /// Holds facts only, so that it can be saved as a checkpoint.
@@ -200,9 +200,10 @@ impl Model {
         covering.min_by_key(|(outer, located)| (*outer, located.block.used)).map(|(_, found)| found)
     }
 
-    /// Whether a model from a file has the shape that indexing relies on.
+    /// Whether a model from a file has the shape that indexing and sums rely on.
     pub fn is_well_formed(&self) -> bool {
         self.heaps.iter().zip(0..).all(|(heap, id)| heap.id.0 == id)
+            && Counts::fit(self.heaps.iter().map(|heap| heap.counts), self.moment.events)
     }
 }
 

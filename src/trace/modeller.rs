@@ -135,3 +135,30 @@ impl State {
         Some((header, postcard::to_stdvec(content).ok()?))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::OwnedFd;
+
+    use super::*;
+    use crate::event::{Fact, ProcessId, Sink};
+    use crate::trace::{Trace, Writer};
+
+    #[test]
+    fn a_trace_that_cannot_be_read_back_still_gets_checkpoints_and_a_summary() {
+        let (mut from, to) = io::pipe().unwrap();
+        let mut file = tempfile::tempfile().unwrap();
+        let copy = thread::spawn(move || io::copy(&mut from, &mut file).map(|_| file));
+        let mut writer = Writer::new(OwnedFd::from(to).into()).unwrap();
+        for time in 0..CHECKPOINT_INTERVAL {
+            writer.event(Event {
+                time,
+                action: Fact::Lost { process: ProcessId(0), count: 1 }.into(),
+            });
+        }
+        drop(writer.finish().unwrap());
+        let trace = Trace::from_file(copy.join().unwrap().unwrap()).unwrap();
+        assert_eq!(trace.checkpoint(1..u64::MAX).unwrap().lost(), CHECKPOINT_INTERVAL);
+        assert_eq!(trace.saved_summary().unwrap().lost, CHECKPOINT_INTERVAL);
+    }
+}

@@ -10,7 +10,7 @@ use super::columns::Decoder;
 use super::frame::{Entry, Header, MAGIC, MAX_DEFINITIONS, PREAMBLE_SIZE, VERSION, kind};
 use super::{Cursor, Error, Result, pipeline};
 use crate::event::{Catalog, Definition, Event, Nanos};
-use crate::model::{Model, Moment, Observer, Summary};
+use crate::model::{Counts, Model, Moment, Observer, Summary};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Integrity {
@@ -210,7 +210,8 @@ impl Trace {
     /// The summary that the writer left, if it is of this version and covers every event.
     pub fn saved_summary(&self) -> Option<Summary> {
         let summary: Summary = self.summary?.decode(&self.file).ok()?;
-        (summary.end == self.end()).then_some(summary)
+        let counts = summary.heaps.iter().map(|heap| heap.counts);
+        (summary.end == self.end() && Counts::fit(counts, summary.end.events)).then_some(summary)
     }
 
     /// The saved summary, or else one from a replay.

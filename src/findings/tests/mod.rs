@@ -4,6 +4,8 @@ mod leaks;
 mod ooms;
 mod others;
 
+use std::cell::RefCell;
+
 use super::{Detector, Finding, Kind};
 use crate::event::*;
 use crate::model::{Model, Observer, Step, Summary};
@@ -17,7 +19,7 @@ const CARD: u64 = 80 * GIB;
 struct Watcher {
     catalog: Catalog,
     model: Model,
-    detector: Detector,
+    detector: RefCell<Detector>,
     summary: Summary,
 }
 
@@ -28,7 +30,7 @@ impl Sink for Watcher {
 
     fn event(&mut self, event: Event) {
         self.model.play(&[event], &self.catalog, &mut |step: &Step, model: &Model| {
-            self.detector.observe(step, model);
+            self.detector.get_mut().observe(step, model);
             self.summary.observe(step, model);
         });
     }
@@ -181,7 +183,7 @@ impl Run {
 
     fn findings(&self) -> Vec<Finding> {
         let Watcher { catalog, model, detector, .. } = &self.history.sink;
-        detector.clone().findings(model, catalog)
+        detector.borrow_mut().findings(model, catalog)
     }
 
     #[track_caller]
