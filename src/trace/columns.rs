@@ -34,7 +34,7 @@ enum Column {
 
 impl Column {
     /// The bytes that few of its numbers exceed.
-    const fn usual(self) -> u32 {
+    const fn usual(self) -> usize {
         match self {
             Self::Heap | Self::Stream | Self::Grid | Self::Kernels => 1,
             Self::Op | Self::Thread | Self::GpuThread => 2,
@@ -168,41 +168,41 @@ pub struct Decoder<'a> {
 impl<'a> Decoder<'a> {
     pub fn new(content: &'a [u8]) -> Option<Self> {
         let (mut rest, mut decoder) = (ColumnReader::new(content), Self::default());
-        let lengths: Vec<u64> = (0..COLUMNS).map(|_| rest.take(4)).collect::<Option<_>>()?;
+        let lengths: Vec<u64> = (0..COLUMNS).map(|_| rest.take(4)).collect();
         for (column, length) in decoder.columns.iter_mut().zip(lengths) {
             *column = ColumnReader::new(rest.bytes.split_off(..usize::try_from(length).ok()?)?);
         }
-        Some(decoder)
+        (!rest.failed).then_some(decoder)
     }
 
     /// Appends the next `count` events.
     pub fn read(&mut self, count: usize, events: &mut Vec<Event>) -> Option<()> {
         events.reserve(count);
         for _ in 0..count {
-            self.time = self.time.checked_add(self.take(Column::Time)?)?;
+            self.time = self.time.checked_add(self.take(Column::Time))?;
             self.event(events)?;
         }
-        Some(())
+        self.columns.iter().all(|column| !column.failed).then_some(())
     }
 
     #[inline(always)]
-    fn take(&mut self, column: Column) -> Option<u64> {
+    fn take(&mut self, column: Column) -> u64 {
         self.columns[column as usize].take(column.usual())
     }
 
     #[inline(always)]
-    fn take_change(&mut self, column: Column) -> Option<u64> {
+    fn take_change(&mut self, column: Column) -> u64 {
         self.columns[column as usize].take_change(column.usual())
     }
 
     #[inline(always)]
     fn event(&mut self, events: &mut Vec<Event>) -> Option<()> {
-        let (time, op) = (self.time, self.take(Column::Op)?);
+        let (time, op) = (self.time, self.take(Column::Op));
         if op & 3 == FACT {
             events.push(Event { time, action: self.fact()? });
             return Some(());
         }
-        let (heap, key) = (HeapId(self.take(Column::Heap)? as u32), self.take_change(Column::Key)?);
+        let (heap, key) = (HeapId(self.take(Column::Heap) as u32), self.take_change(Column::Key));
         if op & 3 == REUSABLE {
             events.push(Event { time, action: Action::Reusable { heap, key } });
             return Some(());
@@ -216,9 +216,9 @@ impl<'a> Decoder<'a> {
             });
             return Some(());
         }
-        let requested = self.take(Column::Requested)?;
-        let used = requested.wrapping_add(self.take(Column::Rounding)?);
-        let stream = self.take_change(Column::Stream)?;
+        let requested = self.take(Column::Requested);
+        let used = requested.wrapping_add(self.take(Column::Rounding));
+        let stream = self.take_change(Column::Stream);
         let alloc = Alloc { heap, key, handle: flag, requested, used, stream, call };
         events.push(Event { time, action: Action::Alloc(alloc) });
         Some(())
@@ -235,20 +235,20 @@ impl<'a> Decoder<'a> {
     #[inline(always)]
     fn call(&mut self, op: u64) -> Option<Call> {
         let caller = match op & (HOST | GPU) {
-            HOST => Caller::Host(self.take_change(Column::Thread)? as u32),
+            HOST => Caller::Host(self.take_change(Column::Thread) as u32),
             GPU => Caller::Gpu(GpuThread {
-                grid: self.take_change(Column::Grid)?,
-                block: self.take_change(Column::GpuBlock)?,
-                thread: self.take_change(Column::GpuThread)? as u16,
-                kernels: KernelSetId(self.take(Column::Kernels)? as u32),
+                grid: self.take_change(Column::Grid),
+                block: self.take_change(Column::GpuBlock),
+                thread: self.take_change(Column::GpuThread) as u16,
+                kernels: KernelSetId(self.take(Column::Kernels) as u32),
             }),
             _ => Caller::Unknown,
         };
         Some(Call {
             api: Api::from_code((op >> API_SHIFT) as u8)?,
             caller,
-            stack: StackId(self.take(Column::Stack)? as u32),
-            duration: if op & TIMED != 0 { Some(self.take(Column::Duration)?) } else { None },
+            stack: StackId(self.take(Column::Stack) as u32),
+            duration: (op & TIMED != 0).then(|| self.take(Column::Duration)),
         })
     }
 }

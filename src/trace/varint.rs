@@ -76,44 +76,49 @@ fn pack<const USUAL: usize>(numbers: &[u64], packed: &mut [u8]) -> usize {
 pub struct ColumnReader<'a> {
     pub bytes: &'a [u8],
     previous: u64,
+    /// A number was missing or too long, and was read as zero. One look at this is cheaper than
+    /// one at each number.
+    pub failed: bool,
 }
 
 impl<'a> ColumnReader<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, previous: 0 }
+        Self { bytes, ..Self::default() }
     }
 
     #[inline(always)]
-    pub fn take(&mut self, usual: u32) -> Option<u64> {
-        let Some(word) = self.bytes.first_chunk() else { return self.take_bytewise() };
-        let within = u64::MAX >> (64 - 8 * usual);
-        let word = u64::from_le_bytes(*word) & within;
-        let ends = !word & MORE & within;
+    pub fn take(&mut self, usual: usize) -> u64 {
+        let Some(first) = self.bytes.get(..usual) else { return self.take_bytewise() };
+        let mut word = [0; 8];
+        word[..usual].copy_from_slice(first);
+        let word = u64::from_le_bytes(word);
+        let ends = !word & MORE >> (64 - 8 * usual);
         if ends == 0 {
             return self.take_bytewise();
         }
-        self.bytes = &self.bytes[ends.trailing_zeros() as usize / 8 + 1..];
-        Some(gather(word & (ends ^ (ends - 1))))
+        self.bytes = &self.bytes[ends.trailing_zeros() as usize / 8 % usual + 1..];
+        gather(word & (ends ^ (ends - 1)))
     }
 
     #[cold]
-    fn take_bytewise(&mut self) -> Option<u64> {
+    fn take_bytewise(&mut self) -> u64 {
         let mut value = 0;
         for shift in (0..64).step_by(7) {
-            let byte = *self.bytes.split_off_first()?;
+            let Some(&byte) = self.bytes.split_off_first() else { break };
             value |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
-                return Some(value);
+                return value;
             }
         }
-        None
+        self.failed = true;
+        0
     }
 
     #[inline(always)]
-    pub fn take_change(&mut self, usual: u32) -> Option<u64> {
-        let zigzag = self.take(usual)?;
+    pub fn take_change(&mut self, usual: usize) -> u64 {
+        let zigzag = self.take(usual);
         self.previous = self.previous.wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg());
-        Some(self.previous)
+        self.previous
     }
 }
 
@@ -147,7 +152,8 @@ mod tests {
             numbers.iter().for_each(|&number| column.put(number));
             assert_eq!(column.pack(), postcard::to_stdvec(&numbers).unwrap());
             let mut column = ColumnReader::new(&column.bytes);
-            assert_eq!(Vec::from_iter(std::iter::from_fn(|| column.take(usual)).skip(1)), numbers);
+            let read = std::iter::from_fn(|| Some(column.take(usual)).filter(|_| !column.failed));
+            assert_eq!(Vec::from_iter(read.skip(1)), numbers);
         }
     }
 }
