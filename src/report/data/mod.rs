@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::At;
 use crate::event::{Catalog, ExitStatus, Nanos, ProcessId};
 use crate::findings::{self, Detector, Finding, Kind};
+use crate::import::NOTHING_RECORDED;
 use crate::model::sites::{ByStack, OwnerUse, SiteUse};
 use crate::model::{BucketCaches, CacheConfig, Model, Moment, Observer, Step, Summary};
 use crate::trace::{Cursor, Trace};
@@ -255,6 +256,7 @@ pub fn warnings(trace: &Trace, summary: &Summary) -> Vec<String> {
             findings::plural(summary.lost, "call")
         )
     });
+    let empty = trace.catalog().processes.is_empty().then(|| NOTHING_RECORDED.into());
     let recorded = trace.catalog().warnings.iter().cloned();
-    trace.integrity().warning().into_iter().chain(lost).chain(recorded).collect()
+    trace.integrity().warning().into_iter().chain(empty).chain(lost).chain(recorded).collect()
 }

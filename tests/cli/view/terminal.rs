@@ -223,6 +223,14 @@ fn ctrl_z_does_not_strand_a_view_that_no_shell_could_resume() {
 }
 
 #[test]
+fn a_view_that_is_killed_spares_the_program() {
+    let scratch = Scratch::new();
+    let terminal = Terminal::watch(&scratch, &[]);
+    terminal.signal(Signal::KILL);
+    assert_recording_went_on(&scratch);
+}
+
+#[test]
 fn a_signal_gives_the_terminal_back_and_spares_the_program() {
     for (signal, name) in
         [(Signal::TERM, "Terminated"), (Signal::HUP, "Hangup"), (Signal::INT, "Interrupt")]
