@@ -27,12 +27,8 @@ pub struct Args {
     at: String,
     #[arg(long, value_enum, default_value_t)]
     format: DiffFormat,
-    /// Write to this file instead of standard output
-    #[arg(short, long, value_name = "OUT")]
-    output: Option<PathBuf>,
-    /// Overwrite OUT even if it is a trace
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    output: output::Args,
 }
 
 /// A file that exists under the whole name is taken as it is.
@@ -60,6 +56,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let diff = Diff::new(side(&first, &files[0], a_moment)?, side(&second, &files[1], b_moment)?);
     let inputs = import::sources(&files);
-    output::write(args.output.as_deref(), &inputs, args.force, |out| diff.write(args.format, out))?;
+    args.output.write(&inputs, |out| diff.write(args.format, out))?;
     Ok(ExitCode::SUCCESS)
 }

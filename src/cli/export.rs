@@ -58,7 +58,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 Source { trace: &trace, reached }.between(from, to)
             })?;
         }
-        if let lost @ 1.. = trace.summary()?.lost {
+        if let lost @ 1.. = progress::during("reading", || trace.summary())?.lost {
             notes.push(format!("{} calls were not recorded", units::count(lost)));
         }
         notes.extend(progress::counted("exporting", trace.end().events, |reached| {

@@ -24,7 +24,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
         None => man_page(&mut text)?,
     }
-    output::write(None, &[], false, |out| Ok(out.write_all(&text)?))?;
+    output::Args::default().write(&[], |out| Ok(out.write_all(&text)?))?;
     Ok(ExitCode::SUCCESS)
 }
 

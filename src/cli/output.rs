@@ -10,21 +10,33 @@ use anyhow::{Context, Result, bail};
 use crate::launch::temporary_beside;
 use crate::trace::Trace;
 
-/// Writes to a file, or without one to standard output.
-pub fn write(
-    path: Option<&Path>,
-    inputs: &[PathBuf],
+#[derive(Default, clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// Write to this file instead of standard output
+    #[arg(short = 'o', long = "output", value_name = "OUT")]
+    pub path: Option<PathBuf>,
+    /// Overwrite OUT even if it is a trace
+    #[arg(long)]
     force: bool,
-    content: impl FnOnce(&mut dyn Write) -> Result<()>,
-) -> Result<()> {
-    let buffered = |out: &mut dyn Write| {
-        let mut out = BufWriter::new(out);
-        content(&mut out)?;
-        Ok(out.flush()?)
-    };
-    match path {
-        Some(path) => create(path, inputs, force, |mut file| buffered(&mut file)),
-        None => buffered(&mut io::stdout().lock()),
+}
+
+impl Args {
+    /// To the file, or without one to standard output.
+    pub fn write(
+        &self,
+        inputs: &[PathBuf],
+        content: impl FnOnce(&mut dyn Write) -> Result<()>,
+    ) -> Result<()> {
+        let buffered = |out: &mut dyn Write| {
+            let mut out = BufWriter::new(out);
+            content(&mut out)?;
+            Ok(out.flush()?)
+        };
+        match &self.path {
+            Some(path) => create(path, inputs, self.force, |mut file| buffered(&mut file)),
+            None => buffered(&mut io::stdout().lock()),
+        }
     }
 }
 

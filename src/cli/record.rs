@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::capture::CaptureArgs;
-use super::say;
+use super::{progress, say};
 use crate::launch::{self, Mode, Plan, Run};
 use crate::report;
 use crate::trace::Trace;
@@ -34,7 +34,7 @@ pub fn record(plan: &Plan) -> Result<ExitCode> {
 /// Waits for the trace of a command that has exited, and says what is in it.
 pub fn conclude(run: Run) {
     let path = run.trace.clone();
-    if let Err(error) = run.finish() {
+    if let Err(error) = progress::during("finishing the trace", || run.finish()) {
         say(&format!("{} is incomplete: {error:#}", path.display()));
     }
     match summary(&path) {

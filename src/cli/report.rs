@@ -21,12 +21,8 @@ pub struct Args {
     /// The moment of the figures: peak, end, oom or a time such as 1.5s [default: the first OOM, else the peak]
     #[arg(long)]
     at: Option<At>,
-    /// Write to this file instead of standard output
-    #[arg(short, long, value_name = "OUT")]
-    output: Option<PathBuf>,
-    /// Overwrite OUT even if it is a trace
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    output: output::Args,
     /// Exit with 1 on a kind of finding, on `any`, or above a limit such as 'peak>10GiB' or 'fragmentation>25%'; else with 2 if calls that could have tripped it were not recorded
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     fail_on: Vec<Rule>,
@@ -41,15 +37,14 @@ impl Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let ending = args.output.as_ref().and_then(|path| path.extension()?.to_str());
+    let ending = args.output.path.as_ref().and_then(|path| path.extension()?.to_str());
     let format = args.format.or_else(|| Format::from_str(ending?, true).ok()).unwrap_or_default();
     let trace = progress::during("reading", || import::open_verified(&args.files))?;
     let report = progress::passes("analysing", &trace, |reached| {
         Report::with_cache(&trace, args.at, args.cache.config(), reached)
     })?;
     let inputs = import::sources(&args.files);
-    let written =
-        output::write(args.output.as_deref(), &inputs, args.force, |out| report.write(format, out));
+    let written = args.output.write(&inputs, |out| report.write(format, out));
     // The gate must not pass because the report's reader left early.
     let written = match written {
         Err(error) if !error.downcast_ref().is_some_and(is_broken_pipe) => return Err(error),

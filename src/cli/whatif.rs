@@ -28,12 +28,8 @@ pub struct Args {
     memory: Option<u64>,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// Write to this file instead of standard output
-    #[arg(short, long, value_name = "OUT")]
-    output: Option<PathBuf>,
-    /// Overwrite OUT even if it is a trace
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    output: output::Args,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -72,7 +68,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         typed,
         warnings: warnings(&trace, lost),
     };
-    output::write(args.output.as_deref(), &files, args.force, |out| match args.format {
+    args.output.write(&files, |out| match args.format {
         Format::Text => Ok(answer.write_text(out)?),
         Format::Json => Ok(writeln!(out, "{:#}", answer.json())?),
     })?;

@@ -1,4 +1,4 @@
-//! Mutation fuzzing of the importers, and of what reads their traces. `GPUHEAP_TOP_FUZZ_ROUNDS` makes it longer.
+//! Mutation fuzzing of the importers, and of what reads their traces. `PROPTEST_CASES` makes it longer.
 
 use clap::ValueEnum;
 
@@ -23,7 +23,7 @@ fn mutate(bytes: &mut Vec<u8>, random: &mut fastrand::Rng) {
 }
 
 fn fuzz(sample: &[u8]) {
-    let rounds = std::env::var("GPUHEAP_TOP_FUZZ_ROUNDS").map_or(400, |text| text.parse().unwrap());
+    let rounds = std::env::var("PROPTEST_CASES").map_or(400, |text| text.parse().unwrap());
     let mut opened = 0;
     for seed in 0..rounds {
         let (mut random, mut bytes) = (fastrand::Rng::with_seed(seed), sample.to_vec());
