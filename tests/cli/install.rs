@@ -2,16 +2,25 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Output};
 
-use crate::support::{Scratch, TRACE, build, source, succeeded};
+use crate::support::{Scratch, TRACE, build, source, stderr, succeeded};
 
-fn run(program: &str, folder: &Path, args: &[&str]) -> String {
+/// One folder for all three builds, so that the dependencies are built once.
+const TARGET: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/install target");
+
+fn run(program: &str, folder: &Path, args: &[&str]) -> Output {
     let mut command = Command::new(program);
-    // One folder for all three, so that the dependencies are built once.
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("install target");
-    command.current_dir(folder).env("CARGO_TARGET_DIR", target).args(args);
-    String::from_utf8(succeeded(command.output().unwrap()).stdout).unwrap()
+    succeeded(
+        command.current_dir(folder).env("CARGO_TARGET_DIR", TARGET).args(args).output().unwrap(),
+    )
+}
+
+/// Cargo would take one copy of the sources for another, and build neither the viewer nor the agent.
+fn forget_last_build() {
+    fs::create_dir_all(TARGET).unwrap();
+    let own = ["-path", "*/.fingerprint/gpuheap-top-*", "-delete"];
+    run("find", TARGET.as_ref(), &own);
 }
 
 #[test]
@@ -19,7 +28,7 @@ fn run(program: &str, folder: &Path, args: &[&str]) -> String {
 fn a_path_a_git_url_and_a_package_each_give_one_binary_that_works_anywhere() {
     let sources = tempfile::tempdir().unwrap();
     let (here, checkout) = (sources.path(), &sources.path().join("my checkout"));
-    for file in run("git", &source(""), &["ls-files"]).lines() {
+    for file in String::from_utf8(run("git", &source(""), &["ls-files"]).stdout).unwrap().lines() {
         fs::create_dir_all(checkout.join(file).parent().unwrap()).unwrap();
         fs::copy(source(file), checkout.join(file)).unwrap();
     }
@@ -40,7 +49,9 @@ fn a_path_a_git_url_and_a_package_each_give_one_binary_that_works_anywhere() {
         let scratch = Scratch::new().with_env("STANDIN_NO_DEVICE", "1");
         let root = scratch.path("my tools");
         let install = ["install", "--locked", "--root", root.to_str().unwrap()];
-        run(env!("CARGO"), here, &[&install[..], &from].concat());
+        forget_last_build();
+        let said = stderr(&run(env!("CARGO"), here, &[&install[..], &from].concat()));
+        assert!(said.contains("Compiling gpuheap-top"), "{said}");
         scratch
     });
     drop(sources);
