@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = gpuheap_top_fuzz::targets::trace(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    gpuheap_top_fuzz::targets::trace(bytes);
+});
