@@ -76,8 +76,13 @@ pub fn measure(path: &Path, show: impl Fn(&str, Duration, String)) -> anyhow::Re
         frames(&mut view, screen.title(), ready)?;
         for (_, keys, name) in VIEWS.iter().filter(|(of, ..)| *of == screen) {
             let ready = timed(|| view.press(keys));
-            frames(&mut view, name, ready)?;
+            frames(&mut view, name, ready)?
         }
+    }
+    // A search takes minutes on the longest.
+    if events <= 10_000_000 {
+        let ready = timed(|| view.press("w"));
+        frames(&mut view, "what if", ready)?;
     }
     Ok(())
 }

@@ -39,6 +39,7 @@ pub enum Plan {
 pub struct WhatIf {
     /// Indexed by heap id.
     trials: Vec<Trial>,
+    is_part: bool,
 }
 
 struct Trial {
@@ -69,7 +70,7 @@ impl WhatIf {
                 simulations: configs.into_iter().map(Simulation::new).collect(),
             }
         });
-        Self { trials: trials.collect() }
+        Self { trials: trials.collect(), is_part: false }
     }
 
     pub fn only(mut self, heaps: &[HeapId]) -> Self {
@@ -77,6 +78,17 @@ impl WhatIf {
             trial.wanted = heaps.contains(&HeapId(id));
         }
         self
+    }
+
+    /// Keeps one of so many shares of a search, since each simulation holds all the live blocks.
+    /// [`Outcome::join`] puts their outcomes together.
+    pub fn part(mut self, part: usize, of: usize) -> Self {
+        for Trial { simulations, .. } in &mut self.trials {
+            let count = simulations.len();
+            simulations.truncate(count * (part + 1) / of);
+            simulations.drain(..count * part / of);
+        }
+        Self { is_part: true, ..self }
     }
 
     /// One for each simulated heap that had requests.
@@ -96,7 +108,7 @@ impl WhatIf {
                 memory_inferred: inferred.is_some(),
                 predictions: trial.simulations.iter().map(|each| each.predict(inferred)).collect(),
             };
-            if trial.is_search {
+            if trial.is_search && !self.is_part {
                 outcome.rank();
             }
             outcome

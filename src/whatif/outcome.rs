@@ -79,6 +79,16 @@ impl Outcome {
         (mends || is_smaller || (is_quieter && self.kind != HeapKind::Torch)).then_some(best)
     }
 
+    /// Of one heap's search, from those of its parts in their order.
+    pub fn join(parts: Vec<Self>) -> Option<Self> {
+        let mut whole = parts.into_iter().reduce(|mut whole, part| {
+            whole.predictions.extend(part.predictions);
+            whole
+        })?;
+        whole.rank();
+        Some(whole)
+    }
+
     pub(super) fn rank(&mut self) {
         let chosen = self.choose().map(|index| self.predictions[index].config);
         self.predictions.sort_by_key(|each| {

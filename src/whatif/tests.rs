@@ -179,3 +179,18 @@ fn every_allocator_holds_its_live_bytes_and_no_more_than_its_limit() {
         }
     }
 }
+
+#[test]
+fn a_search_in_parts_gives_what_a_whole_one_does() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/traces/strand.ghtrace");
+    let trace = crate::trace::Trace::open(path.as_ref()).unwrap();
+    let search = || WhatIf::new(trace.catalog(), Plan::Search, None);
+    let outcome = |mut search: WhatIf| {
+        trace.replay(&mut search).unwrap();
+        search.finish().pop().unwrap()
+    };
+    let parts = (0..9).map(|part| outcome(search().part(part, 9))).collect();
+    let (joined, whole) = (Outcome::join(parts).unwrap(), outcome(search()));
+    assert!(whole.predictions.len() > 9);
+    assert_eq!(format!("{joined:?}"), format!("{whole:?}"));
+}
