@@ -80,7 +80,7 @@ pub fn measure(path: &Path, show: impl Fn(&str, Duration, String)) -> anyhow::Re
         }
     }
     // A search takes minutes on the longest.
-    if events <= 10_000_000 {
+    if events < 20_000_000 {
         let ready = timed(|| view.press("w"));
         frames(&mut view, "what if", ready)?;
     }
