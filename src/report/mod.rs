@@ -13,6 +13,7 @@ mod markdown;
 mod rule;
 mod sections;
 mod text;
+mod whatif_answer;
 
 use std::io::Write;
 
@@ -26,6 +27,7 @@ pub use data::Report;
 pub use diff::{Diff, DiffFormat, Side};
 pub use rule::Rule;
 use sections::Detail;
+pub use whatif_answer::WhatIfAnswer;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -54,11 +56,6 @@ impl CacheArgs {
             largest_object: self.cache_largest.unwrap_or(default.largest_object),
         }
     }
-}
-
-/// Sentences that may quote a trace, made safe for a terminal and wrapped.
-pub fn paragraph(sentences: &str) -> String {
-    text::wrapped(&document::prose(sentences), "", "")
 }
 
 impl Report {
