@@ -186,6 +186,10 @@ impl Translators {
                 );
             }
             Note::Gauge { device, ticket, settled } => {
+                // The program waits at a moment that matters, such as a context's end.
+                if settled {
+                    self.device.catch_up(turn);
+                }
                 let changes = probe.header.changes(0);
                 let card = self.cards.get_mut(&device);
                 let reading = card.as_ref().and_then(|card| probe.read(card));

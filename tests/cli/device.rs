@@ -4,7 +4,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
-use gpuheap_top::event::{Action, Caller, Catalog, Fact};
+use gpuheap_top::event::{Action, Caller, Catalog, Event, Fact};
 use gpuheap_top::model::{ArenaDemand, Model, Step};
 use gpuheap_top::trace::Trace;
 use rustix::process::{Signal, kill_process};
@@ -114,6 +114,20 @@ fn contexts_share_a_heap_and_take_their_part_with_them() {
     let figures = json!({ "allocs": 3, "frees": 0, "live_blocks": 2, "reserved": 8 * MIB, "peak": { "reserved": 40 * MIB } });
     assert_has(heap(&report, "kernel"), figures);
     assert_has(kernel(&report, "grow"), json!({ "launches": 2, "allocs": 3 }));
+}
+
+#[test]
+fn calls_keep_their_side_of_another_contexts_end() {
+    let scratch = scratch();
+    record(&scratch, "endings");
+    let trace = Trace::open(&scratch.path(TRACE)).unwrap();
+    let letter = |event: Event| match event.action {
+        Action::Alloc(_) => Some('a'),
+        Action::Free(_) => Some('f'),
+        _ => matches!(event.action.fact(), Some(Fact::Teardown { .. })).then_some('|'),
+    };
+    let events = trace.events(0..trace.end().events).flat_map(Result::unwrap);
+    assert_eq!(String::from_iter(events.filter_map(letter)), "a|f".repeat(200));
 }
 
 #[test]

@@ -68,6 +68,22 @@ static void contexts(void) {
     standin_gpu_malloc(in(grow, "grow"), 64, HEAP + 80);
 }
 
+// Each call lies just before or just after another context's end.
+static void endings(void) {
+    CUcontext lasting, brief;
+    CHECK(cuCtxGetCurrent(&lasting));
+    launch(grow, NULL);
+    launch(replace, NULL);
+    for (int round = 0; round < 200; round++) {
+        CHECK(cuCtxCreate_v2(&brief, 0, 0));
+        CHECK(cuCtxSetCurrent(lasting));
+        standin_gpu_malloc(in(grow, "grow"), 64, HEAP);
+        CHECK(cuCtxDestroy_v2(brief));
+        CHECK(cuCtxSetCurrent(lasting));
+        standin_gpu_free(in(replace, "replace"), HEAP);
+    }
+}
+
 static void reload(void) {
     for (int round = 0; round < 3; round++) {
         CUmodule module;
@@ -171,7 +187,8 @@ static void damaged(void) {
 
 int main(int argc, char **argv) {
     struct { const char *name; void (*play)(void); } scenes[] = {
-        {"calls", calls}, {"overlapping", overlapping}, {"contexts", contexts}, {"reload", reload}, {"flood", flood},
+        {"calls", calls}, {"overlapping", overlapping}, {"contexts", contexts}, {"endings", endings}, {"reload", reload},
+        {"flood", flood},
         {"on_cue", on_cue}, {"fault", fault}, {"shapes", shapes}, {"costs", costs}, {"damaged", damaged},
     };
     if (!fread(image, 1, sizeof image, fopen(path = argv[2], "r"))) return 1;

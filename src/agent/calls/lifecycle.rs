@@ -137,6 +137,7 @@ fn about_to_end(session: &'static Session, context: &Context) -> Change {
 fn end(session: &'static Session, context: &'static Context) {
     device::context_ended(session, context);
     contexts::end(session, context);
+    device::follow_notes(session);
     pools::sample_all(session);
 }
 

@@ -35,6 +35,7 @@ pub struct Binding {
 struct Recording {
     ring: Ring,
     room: u64,
+    heap_limit: u64,
     /// The device addresses of the control block and the ring.
     addresses: [CUdeviceptr; 2],
     /// The thread and stream that have launched every ambiguous kernel so far.
@@ -167,6 +168,7 @@ fn addresses(
     let recording = Recording {
         ring,
         room,
+        heap_limit: costs::limit(sys::CU_LIMIT_MALLOC_HEAP_SIZE),
         addresses: [control, slots],
         lane: None,
         announced: HashMap::default(),
@@ -174,18 +176,25 @@ fn addresses(
     Ok(RECORDINGS.lock().entry(context.id).or_insert(recording).addresses)
 }
 
-/// Keeps the recorder from reading further calls until it has read the notes sent so far. The
-/// context must be current.
+/// Keeps the recorder from reading the context's further calls until it has read the notes sent so
+/// far. The context must be current.
 pub fn ready(session: &Session, context: &Context) {
-    if let Some(Recording { ring, .. }) = RECORDINGS.lock().get(&context.id) {
-        let (serial, heap_limit) =
-            (ring.serial().load(Relaxed) + 1, costs::limit(sys::CU_LIMIT_MALLOC_HEAP_SIZE));
-        if session.note(&Note::Device(DeviceNote::Ready {
-            context: context.id,
-            serial,
-            heap_limit,
-        })) {
-            ring.serial().store(serial, SeqCst);
+    if let Some(recording) = RECORDINGS.lock().get_mut(&context.id) {
+        recording.heap_limit = costs::limit(sys::CU_LIMIT_MALLOC_HEAP_SIZE);
+        recording.follow_notes(session, context.id);
+    }
+}
+
+/// The same for every context, so that no later call is taken to precede another context's end.
+pub fn follow_notes(session: &Session) {
+    RECORDINGS.lock().iter().for_each(|(&id, recording)| recording.follow_notes(session, id));
+}
+
+impl Recording {
+    fn follow_notes(&self, session: &Session, context: u32) {
+        let (serial, heap_limit) = (self.ring.serial().load(Relaxed) + 1, self.heap_limit);
+        if session.note(&Note::Device(DeviceNote::Ready { context, serial, heap_limit })) {
+            self.ring.serial().store(serial, SeqCst);
         }
     }
 }

@@ -18,6 +18,7 @@ use super::hook::Hook;
 use super::session::Session;
 
 pub use graphs::{graph_destroyed, graph_instantiated, launching_graph};
+pub use heap::follow_notes;
 
 pub static TABLES: &[&[&Hook]] =
     &[modules::HOOKS, lookups::HOOKS, launches::HOOKS, graphs::HOOKS, costs::HOOKS];

@@ -96,6 +96,14 @@ impl Device {
         most
     }
 
+    /// Reads the calls made so far, though kernels may go on to make more.
+    pub fn catch_up(&mut self, turn: &mut Turn) {
+        for context in self.contexts.values_mut() {
+            (0..reader::BATCHES_IN_RING)
+                .all(|_| context.drain(&mut self.heaps, turn, false) == Activity::Behind);
+        }
+    }
+
     /// Reports what the context's kernels did up to its end.
     pub fn before_teardown(&mut self, context: u32, time: Nanos, turn: &mut Turn) {
         if let Some(context) = self.contexts.get_mut(&context) {

@@ -8,6 +8,7 @@ use crate::wire::SharedMemory;
 use crate::wire::device::{GpuCall, Ring};
 
 const BATCH: usize = 1 << 14;
+pub const BATCHES_IN_RING: usize = Ring::SLOTS as usize / BATCH;
 const TOP_BIT: u64 = 1 << 63;
 
 pub struct Reader {
