@@ -45,6 +45,8 @@ pub struct Summary {
     /// Marks that came after those listed.
     pub unlisted_marks: u64,
     innermost_used: i64,
+    /// A higher peak and its bytes, unless the block that made it turns out to be a nested heap's region.
+    rival: Option<(Moment, u64)>,
     #[serde(skip)]
     uncounted: Uncounted,
 }
@@ -146,10 +148,38 @@ impl Summary {
     #[inline]
     fn raise_peak(&mut self, heap: HeapId) {
         let used = self.innermost_used.max(0).unsigned_abs();
+        if used <= self.rival.map_or(self.peak_used, |(_, bytes)| bytes) {
+            return;
+        }
         // A new segment is a used block of the driver for an instant, before it becomes a region.
-        if used > self.peak_used && (!self.heaps[heap.index()].lends || self.peak.events == 0) {
-            self.peak = self.end;
-            self.peak_used = if self.heaps[heap.index()].lends { 0 } else { used };
+        if self.heaps[heap.index()].lends {
+            self.rival = Some((self.end, used));
+            self.peak = if self.peak.events == 0 { self.end } else { self.peak };
+        } else {
+            (self.peak, self.peak_used) = (self.end, used);
+        }
+    }
+
+    #[cold]
+    fn judge_rival(&mut self, step: &Step, model: &Model) {
+        let action = &step.event.action;
+        let heap = action.heap().and_then(|id| model.heap(id));
+        let lends = heap.is_some_and(|heap| self.heaps[heap.id.index()].lends);
+        let wins = match (action, action.fact(), heap.map(|heap| &heap.info)) {
+            (_, Some(Fact::RegionAdded { .. } | Fact::Reserved { .. }), Some(info))
+                if info.nested =>
+            {
+                false
+            }
+            // The pages of a segment that could not be completed.
+            (_, Some(Fact::Failed(_)), Some(info)) if info.kind == HeapKind::Vmm => false,
+            (Action::Alloc(_), ..) | (_, Some(Fact::Present { .. }), _) if !lends => true,
+            (_, Some(Fact::Ended { .. }), _) => true,
+            _ if lends && step.removed.is_some() => true,
+            _ => return,
+        };
+        if let Some(rival) = self.rival.take().filter(|_| wins) {
+            (self.peak, self.peak_used) = rival;
         }
     }
 
@@ -193,6 +223,9 @@ impl Observer for Summary {
     fn observe(&mut self, step: &Step, model: &Model) {
         self.adopt(model);
         self.end = model.moment();
+        if self.rival.is_some() {
+            self.judge_rival(step, model);
+        }
         let action = &step.event.action;
         if let Some(heap) = action.heap().and_then(|id| model.heap(id)) {
             self.follow(heap);

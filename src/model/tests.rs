@@ -281,13 +281,37 @@ fn the_check_finds_a_total_that_has_drifted() {
     assert_eq!(bench.model.check(), Err("heap 0: stranded is 0, but adds up to 4".into()));
 }
 
-#[test]
-fn a_nested_heap_counts_once_and_holds_the_innermost_block() {
-    let (mut bench, inner) = (Bench::new(&[Layout::Pages(PAGE)]), HeapId(1));
+fn nesting() -> (Bench, HeapId) {
+    let mut bench = Bench::new(&[Layout::Pages(PAGE)]);
     bench.catalog.heaps.push(HeapInfo {
         nested: true,
         ..HeapInfo::new(PROCESS, 0, HeapKind::Torch, Layout::Regions)
     });
+    (bench, HeapId(1))
+}
+
+#[test]
+fn a_block_beside_a_nested_heap_can_make_the_peak() {
+    let endings: [fn(&mut Bench); 3] = [
+        |bench| bench.free(HEAP, 8 * PAGE, false),
+        |bench| bench.alloc(HeapId(1), 0, 5),
+        |bench| bench.apply(Fact::Ended { process: PROCESS }),
+    ];
+    for ending in endings {
+        let (mut bench, inner) = nesting();
+        bench.alloc(HEAP, 0, 4 * PAGE);
+        bench.region(inner, 0, 4 * PAGE, 0);
+        bench.alloc(inner, 0, 10);
+        bench.alloc(HEAP, 8 * PAGE, PAGE);
+        bench.free(inner, 0, false);
+        ending(&mut bench);
+        assert_eq!((bench.summary.peak_used, bench.summary.peak.events), (PAGE + 10, 4));
+    }
+}
+
+#[test]
+fn a_nested_heap_counts_once_and_holds_the_innermost_block() {
+    let (mut bench, inner) = nesting();
     bench.alloc(HEAP, 0, 4 * PAGE);
     bench.region(inner, 0, 4 * PAGE, 0);
     bench.alloc(inner, PAGE, 10);
