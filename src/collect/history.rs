@@ -42,17 +42,12 @@ impl Interleaver {
         self.round.drain(..).for_each(|event| self.writer.event(event));
     }
 
-    /// Up to `count` events, none later than `latest`. Kernels can make them faster than one thread
+    /// Events of which none is later than `latest`. Kernels can make them faster than one thread
     /// encodes, so a large number goes to the writer as a whole, unmerged.
-    pub fn events(
-        &mut self,
-        count: usize,
-        latest: Nanos,
-        events: impl Iterator<Item = Event> + Send + 'static,
-    ) {
+    pub fn events(&mut self, latest: Nanos, events: impl Iterator<Item = Event> + Send + 'static) {
         const BURST: usize = 4096;
         let events = events.map(move |event| Event { time: event.time.min(latest), ..event });
-        if count < BURST {
+        if events.size_hint().1.is_none_or(|most| most < BURST) {
             return events.for_each(|event| self.event(event));
         }
         self.merge();

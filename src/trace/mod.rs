@@ -15,7 +15,7 @@ mod varint;
 mod writer;
 
 pub use cursor::Cursor;
-pub use frame::MAGIC;
+pub use frame::{MAGIC, kind};
 pub use merge::merge;
 pub use reader::{Integrity, Trace};
 pub use writer::Writer;

@@ -3,7 +3,7 @@
 use std::ffi::CString;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
 
@@ -217,7 +217,7 @@ impl Found {
 
     #[cold]
     fn learn(&self, session: &Session, shape: Shape) {
-        let mut shapes = self.kernel.shapes.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shapes = self.shapes();
         if shapes.widen(shape) {
             self.tell(session, &mut shapes, |shapes, function| {
                 shapes.measure(function, self.kernel.context.device, shape)
@@ -229,8 +229,12 @@ impl Found {
     /// Notes a launch that the driver called invalid, if that was for its shared memory.
     #[cold]
     pub fn refused(&self, session: &Session, shape: Shape) {
-        let mut shapes = self.kernel.shapes.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shapes = self.shapes();
         self.tell(session, &mut shapes, |shapes, function| shapes.refuse(function, shape));
+    }
+
+    fn shapes(&self) -> MutexGuard<'static, Shapes> {
+        self.kernel.shapes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn tell(

@@ -76,11 +76,10 @@ impl ContextHeap {
         let (heap, clock) =
             (self.reserve(heaps, self.clock.host(calls[0].time()), turn), self.clock);
         let meanings: Vec<_> = calls.iter().map(|call| self.meaning(call, turn)).collect();
-        let count = calls.len();
         let events = calls.into_iter().zip(meanings).filter_map(move |(call, meaning)| {
             Some(Event { time: clock.host(call.time()), action: meaning?.action(&call, heap) })
         });
-        turn.history.sink.events(count, clock.host(latest).min(turn.now), events);
+        turn.history.sink.events(clock.host(latest).min(turn.now), events);
         if behind { Activity::Behind } else { Activity::Busy }
     }
 

@@ -5,9 +5,10 @@ use std::fs;
 use gpuheap_top::event::*;
 use gpuheap_top::model::{Model, Summary};
 use gpuheap_top::trace::Writer;
+use gpuheap_top::trace::kind::{CHECKPOINT, DEFINITIONS, END, EVENTS, INDEX, SUMMARY};
 
 use super::HUGE;
-use super::unsealed::{CHECKPOINT, DEFINITIONS, END, EVENTS, INDEX, SUMMARY, frame, seal, unseal};
+use super::unsealed::{frame, seal, unseal};
 use crate::import::limits::gzip;
 use crate::support::{Scratch, TRACE, source, stderr};
 

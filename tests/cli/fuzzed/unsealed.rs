@@ -5,6 +5,7 @@
 use gpuheap_top::export::{Format, Source};
 use gpuheap_top::model::Model;
 use gpuheap_top::trace::Trace;
+use gpuheap_top::trace::kind::{CHECKPOINT, END, EVENTS, INDEX};
 use memchr::memmem;
 
 const MARK: &[u8] = b"\nFRAME";
@@ -12,12 +13,6 @@ const MARK: &[u8] = b"\nFRAME";
 const KEPT: usize = 24;
 const HEADER: usize = 40;
 const PREAMBLE: &[u8] = b"GHTRACE\0\x01\0\0\0";
-pub const DEFINITIONS: u16 = 1;
-pub const EVENTS: u16 = 2;
-pub const CHECKPOINT: u16 = 3;
-pub const SUMMARY: u16 = 4;
-pub const INDEX: u16 = 5;
-pub const END: u16 = 6;
 
 pub fn frame(kind: u16, version: u16, events: u32, position: u64, content: &[u8]) -> Vec<u8> {
     let (kind, version) = (kind.to_le_bytes(), version.to_le_bytes());
