@@ -77,7 +77,7 @@ def main() -> None:
     nsys = [NSYS, "profile", "-t", "cuda", "--cuda-memory-usage=true", "--force-overwrite=true", "-o", "peer"]
     one, sixteen = [*PIN, "./calls", "1"], ["./calls", "16"]
     benchmarks = {
-        "pair": lambda: native(one, 3, no_stacks=[*TOOL, "--stacks", "none", "--", *one], nsys=[*nsys, *one]),
+        "pair": lambda: native(one, 7, no_stacks=[*TOOL, "--stacks", "none", "--", *one], nsys=[*nsys, *one]),
         "kernels": kernels,
         "start": lambda: native(["./calls"], 11),
         "threads": lambda: native(sixteen, 5, spinning_300_ns=[*sixteen, "300"]),

@@ -66,6 +66,7 @@ fn reading() -> Option<Anchor> {
     })
 }
 
+#[cold]
 #[inline(never)]
 fn drop_anchor() -> Nanos {
     let Some((first, now)) = FIRST.get().and_then(|first| Some((first, reading()?))) else {

@@ -57,7 +57,7 @@ pub fn current(session: &Session) -> Option<&'static Context> {
 
 /// # Safety
 /// The stream must be valid, as it is once the driver has accepted it.
-#[inline]
+#[inline(always)]
 pub unsafe fn of_stream(session: &Session, stream: CUstream) -> Option<&'static Context> {
     if MADE.load(Relaxed) == 1
         && let Some(only) = last_used()

@@ -45,17 +45,21 @@ pub fn expect_callback(real: impl FnOnce() -> CUresult) -> CUresult {
     if !CALLED_BACK.get()
         && !matches!(result, CUDA_ERROR_NOT_INITIALIZED | CUDA_ERROR_DEINITIALIZED)
     {
-        hooks().for_each(|hook| hook.by_cupti.store(false, Relaxed));
-        contained(|| {
-            if let Some(session) = session::get() {
-                session.header().count_lost(1);
-                session.warn(
-                    "another tool took CUPTI over, so the hooks recorded from then on".into(),
-                );
-            }
-        });
+        take_over();
     }
     result
+}
+
+#[cold]
+#[inline(never)]
+fn take_over() {
+    hooks().for_each(|hook| hook.by_cupti.store(false, Relaxed));
+    contained(|| {
+        if let Some(session) = session::get() {
+            session.header().count_lost(1);
+            session.warn("another tool took CUPTI over, so the hooks recorded from then on".into());
+        }
+    });
 }
 
 /// The driver calls this as it starts, because `CUDA_INJECTION64_PATH` names this library.

@@ -88,10 +88,15 @@ impl Hook {
 }
 
 /// Racing threads each look, since waiting for one could deadlock on the loader's lock.
-#[inline]
-fn cached(slot: &AtomicPtr<c_void>, find: impl FnOnce() -> *mut c_void) -> *mut c_void {
-    if slot.load(Relaxed).is_null() {
+#[inline(always)]
+pub fn cached(slot: &AtomicPtr<c_void>, find: impl FnOnce() -> *mut c_void) -> *mut c_void {
+    #[cold]
+    #[inline(never)]
+    fn fill(slot: &AtomicPtr<c_void>, find: impl FnOnce() -> *mut c_void) {
         slot.store(contained(find).unwrap_or_default(), Relaxed);
+    }
+    if slot.load(Relaxed).is_null() {
+        fill(slot, find);
     }
     slot.load(Relaxed)
 }
@@ -107,7 +112,7 @@ pub fn observe<A: After>(
     }
     let Some(_inside) = Inside::enter() else { return real() };
     let errno = Errno::of_thread();
-    let after = errno.contain(|| session::get().map(before)).flatten();
+    let after = errno.contain(|| Some(before(session::get()?))).flatten();
     let result = real();
     if let Some(after) = after {
         errno.contain(|| after(result));

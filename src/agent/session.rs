@@ -134,6 +134,7 @@ pub fn thread_id() -> u32 {
     }
     let (mut made_in, mut id) = CACHED.get();
     if made_in != generation() {
+        std::hint::cold_path();
         (made_in, id) = (generation(), rustix::thread::gettid().as_raw_nonzero().get() as u32);
         CACHED.set((made_in, id));
     }

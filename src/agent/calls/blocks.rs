@@ -103,10 +103,11 @@ pub fn free(session: &'static Session, api: Api, address: u64, size: usize) -> i
 
 /// Publishes a free before the real call, since another thread may be given the address before this
 /// one returns.
-#[inline]
+#[inline(always)]
 pub fn announce_free(session: &'static Session, freeing: Record) -> impl After {
     stacks::notice_shutdown(session);
     let announced = freeing.address != 0 && session.publish(freeing);
+    #[inline(always)]
     move |result| {
         if announced {
             let freed = record(Op::Freed);

@@ -66,7 +66,7 @@ static RESIZES: AtomicU32 = AtomicU32::new(0);
 /// A call that is quicker has not gone to the kernel for more memory.
 const GROWTH: Nanos = 3_000;
 
-#[inline]
+#[inline(always)]
 unsafe fn alloc(
     session: &'static Session,
     out: *mut CUdeviceptr,
@@ -75,6 +75,7 @@ unsafe fn alloc(
     stream: CUstream,
 ) -> impl After {
     let allocation = Allocation::start(session, Api::MallocAsync);
+    #[inline(always)]
     move |result| {
         let mut record = Record { detail: stream as u64, ..allocation.returned(result, size) };
         let context = if result == CUDA_SUCCESS && !out.is_null() {
@@ -108,7 +109,7 @@ unsafe fn alloc(
     }
 }
 
-#[inline]
+#[inline(always)]
 unsafe fn free(session: &'static Session, address: CUdeviceptr, stream: CUstream) -> impl After {
     // SAFETY: the stream is the call's own. A captured free happens at each launch of its graph.
     let address = if unsafe { is_capturing(stream) } { 0 } else { address };
@@ -116,16 +117,27 @@ unsafe fn free(session: &'static Session, address: CUdeviceptr, stream: CUstream
 }
 
 /// The handle of the pool that is named, or else of the device's current one, once it is announced.
-#[inline]
+#[inline(always)]
 fn resolve(session: &Session, device: u32, named: Option<CUmemoryPool>) -> usize {
-    type Question = (u32, u32, u32, Option<CUmemoryPool>);
+    type Question = (u32, u32, u32, usize);
     thread_local! {
-        static LAST: Cell<Option<(Question, usize)>> = const { Cell::new(None) };
+        // No generation is zero.
+        static LAST: Cell<(Question, usize)> = const { Cell::new(((0, 0, 0, 0), 0)) };
     }
-    let question = (generation(), EPOCH.load(Relaxed), device, named);
-    if let Some((_, handle)) = LAST.get().filter(|(asked, _)| *asked == question) {
+    let question = (generation(), EPOCH.load(Relaxed), device, named.unwrap_or_default().addr());
+    let (asked, handle) = LAST.get();
+    if asked == question {
         return handle;
     }
+    let (handle, announced) = look_up(session, device, named);
+    if announced {
+        LAST.set((question, handle));
+    }
+    handle
+}
+
+#[cold]
+fn look_up(session: &Session, device: u32, named: Option<CUmemoryPool>) -> (usize, bool) {
     // SAFETY: each call writes one handle.
     let (current, default) = beside_capture(|| unsafe {
         let ordinal = device as CUdevice;
@@ -134,11 +146,8 @@ fn resolve(session: &Session, device: u32, named: Option<CUmemoryPool>) -> usize
             query(|pool| driver().cuDeviceGetDefaultMemPool(pool, ordinal)),
         )
     });
-    let Some(handle) = named.or(current) else { return 0 };
-    if register(session, handle, Some(device), default == Some(handle)) {
-        LAST.set(Some((question, handle.addr())));
-    }
-    handle.addr()
+    let Some(handle) = named.or(current) else { return (0, false) };
+    (handle.addr(), register(session, handle, Some(device), default == Some(handle)))
 }
 
 /// Whether the recorder knows of the pool.

@@ -5,10 +5,9 @@
 
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::symbols;
-use crate::agent::guard::contained;
+use crate::agent::hook::cached;
 
 /// The integer arguments that come in registers. The function must take no floating-point ones.
 pub type Arguments = [u64; 6];
@@ -28,11 +27,7 @@ impl Original {
 
     #[inline]
     pub fn address(&self) -> *mut c_void {
-        if self.address.load(Relaxed).is_null() {
-            self.address
-                .store(contained(|| symbols::hidden(self.symbol)).unwrap_or_default(), Relaxed);
-        }
-        self.address.load(Relaxed)
+        cached(&self.address, || symbols::hidden(self.symbol))
     }
 }
 
