@@ -62,6 +62,10 @@ impl Allocator for AsyncPool {
         Some(id)
     }
 
+    fn prefetch(&self, id: SpanId, deep: bool) {
+        self.spans.prefetch(id, deep);
+    }
+
     fn free(&mut self, id: SpanId, _: &mut Driver) {
         let block = self.spans[id];
         let hole = self.spans.release(id, Use::Free, 0);

@@ -4,6 +4,7 @@ use super::async_pool::AsyncPool;
 use super::buckets::Buckets;
 use super::torch::Torch;
 use super::{Config, Prediction};
+use crate::model::prefetch;
 
 /// Names a live block by a small number, which is used again after its free.
 pub type Slot = u32;
@@ -100,6 +101,9 @@ pub trait Allocator {
         self.alloc(size, lane, driver)
     }
 
+    /// Fetches what the block's free will read. `deep` is for a second call, once that has arrived.
+    fn prefetch(&self, _block: Self::Block, _deep: bool) {}
+
     fn empty_cache(&mut self, _pool: u64, _driver: &mut Driver) {}
 
     /// One that can take over a recorded layout does so in these two.
@@ -184,6 +188,22 @@ impl<A: Allocator> State<A> {
         Self { allocator, blocks: Vec::new(), held: foldhash::HashSet::default() }
     }
 
+    /// With many live blocks, a free is three cache misses in a row. Those of the coming ones overlap.
+    #[inline]
+    fn prefetch(&self, coming: &[Request]) {
+        const STEP: usize = 4;
+        let freed = |ahead: usize| match coming.get(ahead * STEP) {
+            Some(&Request::Free(slot)) => self.blocks.get(slot as usize),
+            _ => None,
+        };
+        freed(3).map(prefetch);
+        for (ahead, deep) in [(2, false), (1, true)] {
+            if let Some(&Some(block)) = freed(ahead) {
+                self.allocator.prefetch(block, deep);
+            }
+        }
+    }
+
     fn block(&mut self, slot: Slot) -> &mut Option<A::Block> {
         if self.blocks.len() <= slot as usize {
             self.blocks.resize(slot as usize + 1, None);
@@ -219,10 +239,11 @@ impl<A: Allocator> State<A> {
 
 impl<A: Allocator> Serve for State<A> {
     fn serve(&mut self, requests: &[Request], account: &mut Account) {
-        for &request in requests {
+        for (index, &request) in requests.iter().enumerate() {
             if account.has_died {
                 return;
             }
+            self.prefetch(&requests[index..]);
             let driver = &mut account.driver;
             match request {
                 Request::Alloc { slot, size, lane } => {

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
 
+use crate::model::prefetch;
+
 pub type SpanId = u32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,6 +112,17 @@ impl Spans {
     /// A neighbour, if it is in that state.
     pub fn that_is(&self, state: Use, neighbour: Option<SpanId>) -> Option<SpanId> {
         neighbour.filter(|&id| self[id].state == state)
+    }
+
+    /// A span, or else its neighbours.
+    #[inline]
+    pub fn prefetch(&self, id: SpanId, neighbours: bool) {
+        if neighbours {
+            prefetch(&self[self[id].before.unwrap_or(id)]);
+            prefetch(&self[self[id].after.unwrap_or(id)]);
+        } else {
+            prefetch(&self[id]);
+        }
     }
 
     pub fn take(&mut self, id: SpanId) {

@@ -125,6 +125,10 @@ impl Allocator for Torch {
         Some(self.hand_out(id, size))
     }
 
+    fn prefetch(&self, id: SpanId, deep: bool) {
+        self.spans.prefetch(id, deep);
+    }
+
     fn free(&mut self, id: SpanId, _: &mut Driver) {
         self.spans.release(id, Use::Free, self.clock);
     }
