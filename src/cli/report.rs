@@ -43,8 +43,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let report = progress::passes("analysing", &trace, |reached| {
         Report::with_cache(&trace, args.at, args.cache.config(), reached)
     })?;
-    let inputs = import::sources(&args.files);
-    let written = args.output.write(&inputs, |out| report.write(format, out));
+    // Into memory, so that the spinner has gone before any of it reaches a terminal.
+    let mut text = Vec::new();
+    progress::during("writing", || report.write(format, &mut text))?;
+    let written = args.output.write(&import::sources(&args.files), |out| Ok(out.write_all(&text)?));
     // The gate must not pass because the report's reader left early.
     let written = match written {
         Err(error) if !error.downcast_ref().is_some_and(is_broken_pipe) => return Err(error),
