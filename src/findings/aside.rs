@@ -3,8 +3,8 @@
 use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
 use std::thread::{self, JoinHandle};
 
-const BATCH: usize = 2048;
-const BACKLOG: usize = 8;
+const BATCH: usize = 8192;
+const BACKLOG: usize = 4;
 
 pub trait Follower: Default + Send + 'static {
     type Item: Send;

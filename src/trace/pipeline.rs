@@ -7,9 +7,10 @@ use super::frame::Entry;
 use super::{Error, Result};
 use crate::event::{Definition, Event};
 
-/// Few enough events to stay in the processor's cache, and enough to be worth waking a thread.
-const BATCH: usize = 2048;
-const AHEAD: usize = 8;
+/// Few enough events to stay in the processor's cache, and enough to be worth waking a thread,
+/// which takes some 20 µs in a virtual machine.
+const BATCH: usize = 8192;
+const AHEAD: usize = 4;
 
 /// Definitions, and then a frame of events as stored, if there is one.
 pub type Chunk = (Vec<Definition>, Option<(Entry, Vec<u8>)>);
