@@ -129,6 +129,14 @@ def test_cupy_raw_kernel(gpu):
     assert calls(kernels(report)["running_sums"]) == (1024, 1024, 0)
 
 
+@pytest.mark.parametrize("arguments", [[], ["lto"]])
+def test_numba_kernel(gpu, arguments):
+    pytest.importorskip("numba.cuda")
+    report = record_unchanged(gpu, sys.executable, gpu.root / "examples/kernel/numba_kernel.py", *arguments)
+    (kernel,) = (kernel for name, kernel in kernels(report).items() if "running_sums" in name)
+    assert calls(kernel) == (1024, 1024, 0)
+
+
 def test_twenty_million_calls_in_one_launch(gpu):
     run = gpu.record(build(gpu, "contention", *BUILDS["native"]), 100)
     report = run.report()
