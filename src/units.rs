@@ -27,6 +27,14 @@ pub fn duration(nanos: Nanos) -> String {
     format!("{} {unit}", short(nanos / scale))
 }
 
+pub fn plural(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+pub fn lost_calls(number: u64) -> String {
+    format!("{} could not be recorded", plural(number, "call"))
+}
+
 pub fn percent(ratio: f64) -> String {
     format!("{:.1}%", ratio * 100.0)
 }

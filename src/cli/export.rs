@@ -59,7 +59,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             })?;
         }
         if let lost @ 1.. = progress::during("reading", || trace.summary())?.lost {
-            notes.push(format!("{} calls were not recorded", units::count(lost)));
+            notes.push(units::lost_calls(lost));
         }
         notes.extend(progress::counted("exporting", trace.end().events, |reached| {
             Source { trace: &trace, reached }.export(args.format, args.at, file)

@@ -84,7 +84,7 @@ fn warnings(trace: &Trace, lost: u64) -> Vec<String> {
     let midway =
         "the history starts midway, so what a setting would have done before it is not known";
     let midway = catalog.recording.starts_midway.then(|| midway.into());
-    let lost = (lost > 0).then(|| format!("{} calls were not recorded", units::count(lost)));
+    let lost = (lost > 0).then(|| units::lost_calls(lost));
     let own = [trace.integrity().warning(), midway, lost].into_iter().flatten();
     own.chain(catalog.warnings.clone()).collect()
 }

@@ -14,6 +14,7 @@ use super::stacks::Stacks;
 use crate::event::{
     Charge, Definition, DeviceInfo, DeviceSample, Fact, LedgerRow, Nanos, ProcessId, StackId,
 };
+use crate::units;
 use crate::wire::device::DeviceMemory;
 use crate::wire::ring::{Batch, Gauge, Header, Reader};
 use crate::wire::{self, Note, Op, now};
@@ -125,10 +126,8 @@ impl Process {
 
         if last {
             if translators.host.unseen_frees > 0 {
-                let count = translators.host.unseen_frees;
-                turn.history.warn(format!(
-                    "{count} frees were of blocks whose allocation was not recorded"
-                ));
+                let frees = units::plural(translators.host.unseen_frees, "free");
+                turn.history.warn(format!("{frees} had no recorded allocation"));
             }
             turn.event(now, Fact::Ended { process });
         } else if now >= self.next_sample && changes.is_some() && !turn.contexts.is_empty() {

@@ -2,12 +2,12 @@
 
 use foldhash::HashMap;
 
-use super::words::{self, allocator, capitalized, plural};
+use super::words::{self, allocator, capitalized};
 use super::{Finding, Kind};
 use crate::event::{Alloc, Catalog, HeapKind, Region};
 use crate::model::sites::ByStack;
 use crate::model::{Heap, Level, Moment};
-use crate::units::bytes;
+use crate::units::{bytes, plural};
 
 const MIN_MISSES: u64 = 4;
 const MANY_STREAMS: u64 = 8;

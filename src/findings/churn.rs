@@ -2,11 +2,11 @@
 
 use super::slow_calls;
 use super::tracks::{Track, Update};
-use super::words::{self, plural};
+use super::words;
 use super::{Finding, Kind};
 use crate::event::{Alloc, Api, Call, Catalog, HeapKind, Nanos};
 use crate::model::{Block, Heap, Moment, buckets};
-use crate::units::{bytes, count, duration, percent};
+use crate::units::{bytes, count, duration, percent, plural};
 
 const MIN_REPEATS: u64 = 100;
 /// Fewer repeats count too where they take this long.

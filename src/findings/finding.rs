@@ -137,8 +137,8 @@ impl Finding {
     pub fn cost(&self) -> String {
         match (self.kind, self.time) {
             (_, Some(time)) => units::duration(time),
-            (Kind::KernelHeap, _) => super::plural(self.count, "NULL"),
-            (Kind::BadFree, _) => super::plural(self.count, "call"),
+            (Kind::KernelHeap, _) => units::plural(self.count, "NULL"),
+            (Kind::BadFree, _) => units::plural(self.count, "call"),
             _ => units::bytes(self.bytes),
         }
     }

@@ -1,10 +1,10 @@
 //! `kernel_heap`: `malloc` or `new` returned NULL in a kernel.
 
-use super::words::{self, plural};
+use super::words;
 use super::{Finding, Kind};
 use crate::event::{Caller, Catalog};
 use crate::model::{ArenaAdvice, FirstNull, Heap};
-use crate::units::{bytes, count, percent};
+use crate::units::{bytes, count, percent, plural};
 
 pub fn finding(advice: ArenaAdvice, heap: &Heap, catalog: &Catalog) -> Option<Finding> {
     let FirstNull { moment, failure, used } = advice.first_null?;

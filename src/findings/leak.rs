@@ -8,11 +8,11 @@ use std::cell::LazyCell;
 use std::cmp::Reverse;
 
 use super::tracks::{Clock, Held, Track, Update};
-use super::words::{self, plural};
+use super::words;
 use super::{Finding, Kind};
 use crate::event::{Api, Catalog, HeapKind, Language, Nanos, StackId};
 use crate::model::{Heap, Moment, site};
-use crate::units::{bytes, duration};
+use crate::units::{bytes, duration, plural};
 
 const MIN_BYTES: u64 = 1 << 20;
 const MIN_STEPS: u64 = 10;

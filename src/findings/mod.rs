@@ -25,4 +25,4 @@ pub use detector::Detector;
 pub use finding::{Finding, Kind, Verdict};
 pub use savings::{quote, trial};
 pub use slow_calls::is_stall;
-pub use words::{plural, stream_name};
+pub use words::stream_name;

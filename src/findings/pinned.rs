@@ -4,12 +4,12 @@
 //! step. So only a state in which the heap came to rest counts, and not one that it grew out of.
 
 use super::budget::Budget;
-use super::words::{self, allocator, plural};
+use super::words::{self, allocator};
 use super::{Finding, Kind};
 use crate::event::{Action, Catalog, Fact, HeapKind, Layout, Nanos};
 use crate::model::sites::ByStack;
 use crate::model::{Block, Heap, Level, Moment, Step, Survey};
-use crate::units::{bytes, percent};
+use crate::units::{bytes, percent, plural};
 
 /// Four of the driver's pages, and a few of a framework's segments.
 const MIN_IN_PAGES: u64 = 8 << 20;

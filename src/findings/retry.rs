@@ -7,14 +7,14 @@
 use std::collections::VecDeque;
 
 use super::oom::Refusal;
-use super::words::{self, allocator, capitalized, plural};
+use super::words::{self, allocator, capitalized};
 use super::{Finding, Kind};
 use crate::event::{
     Alloc, Api, Call, Caller, Catalog, Failure, HeapId, HeapKind, Layout, Nanos, Region,
 };
 use crate::model::sites::ByStack;
 use crate::model::{Heap, Moment};
-use crate::units::{bytes, duration};
+use crate::units::{bytes, duration, plural};
 
 const MAX_HELD: usize = 32;
 /// The most by which a nested heap rounds a request up for the driver.

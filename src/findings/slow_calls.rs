@@ -2,11 +2,11 @@
 
 use foldhash::HashMap;
 
-use super::words::{self, plural};
+use super::words;
 use super::{Finding, Kind};
 use crate::event::{Api, Call, Caller, Catalog, Nanos, StackId};
 use crate::model::{Heap, Moment, site};
-use crate::units::{bytes, duration};
+use crate::units::{bytes, duration, plural};
 
 const MILLISECOND: Nanos = 1_000_000;
 /// Beyond what the size explains: a slow call, one free that is a stall alone, and one allocation.

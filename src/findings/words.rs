@@ -6,7 +6,7 @@ use super::Finding;
 use crate::event::{Call, Caller, Catalog, HeapInfo, HeapKind, StackId};
 use crate::model::site;
 use crate::model::sites::SiteUse;
-use crate::units::{bytes, count};
+use crate::units::bytes;
 
 const EXPANDABLE: &str = "expandable_segments:True";
 
@@ -27,10 +27,6 @@ pub fn withdraw_setting(finding: &mut Finding) {
     finding.remedy = capitalized(finding.remedy.trim_start_matches(&set_expandable()));
     finding.remedy += " `gpuheap-top whatif` tries PyTorch's other settings on this trace.";
     finding.setting = None;
-}
-
-pub fn plural(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
 pub fn stream_name(stream: u64) -> String {

@@ -7,9 +7,9 @@ use anyhow::Result;
 use super::data::warnings;
 use super::document::prose;
 use super::text::wrapped;
-use crate::findings::{Detector, plural};
+use crate::findings::Detector;
 use crate::trace::Trace;
-use crate::units::{bytes, count};
+use crate::units::{bytes, plural};
 
 /// So many events are replayed in under half a second.
 const QUICK: u64 = 3_000_000;
@@ -17,9 +17,8 @@ const MAX_FINDINGS: usize = 3;
 
 pub fn brief(trace: &Trace, path: &Path) -> Result<String> {
     let (summary, catalog) = (trace.summary()?, trace.catalog());
-    let (calls, peak) = (count(summary.calls()), bytes(summary.peak_used));
-    let mut lines =
-        vec![format!("recorded {calls} calls to {}; the peak was {peak}", path.display())];
+    let (calls, peak) = (plural(summary.calls(), "call"), bytes(summary.peak_used));
+    let mut lines = vec![format!("recorded {calls} to {}; the peak was {peak}", path.display())];
     lines.extend(
         warnings(trace, &summary).iter().map(|warning| format!("  warning: {}", prose(warning))),
     );

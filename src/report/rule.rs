@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::Report;
 use super::data::HeapReport;
 use crate::event::HeapKind;
-use crate::findings::{Kind, plural};
+use crate::findings::Kind;
 use crate::import::{self, NOTHING_RECORDED};
 use crate::units::{self, bytes, count, percent};
 
@@ -139,7 +139,7 @@ impl Report {
             let inherited = || "a file that it was made from was cut short or damaged".into();
             Some(trace.integrity().warning().unwrap_or_else(inherited))
         } else if self.lost_events > 0 {
-            Some(format!("{} could not be recorded", plural(self.lost_events, "call")))
+            Some(units::lost_calls(self.lost_events))
         } else if import::is_empty(trace, &self.source.summary) {
             Some(NOTHING_RECORDED.into())
         } else {

@@ -14,6 +14,7 @@ use super::record::{self, Record, Verb};
 use super::{Source, names};
 use crate::event::{Api, Catalog, Fact, HeapId, KernelSetId, Nanos, ProcessId, StackId};
 use crate::model::Heap;
+use crate::units;
 use marks::Marks;
 use messages::*;
 use stream::{Role, Stream};
@@ -40,13 +41,7 @@ pub fn write(source: Source, out: &mut impl Write) -> Result<()> {
         match step.event.action.fact() {
             Some(Fact::Marked(mark)) => marks.mark(stream, processes, time, mark),
             Some(&Fact::Lost { process, count }) => {
-                marks.instant(
-                    stream,
-                    processes,
-                    time,
-                    process,
-                    &format!("{count} calls were lost"),
-                );
+                marks.instant(stream, processes, time, process, &units::lost_calls(count));
             }
             _ => {}
         }

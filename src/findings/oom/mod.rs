@@ -7,11 +7,10 @@ mod verdict;
 use std::sync::Arc;
 
 use super::budget::Budget;
-use super::words::plural;
 use super::{Finding, Kind};
 use crate::event::{Catalog, Failure, Nanos};
 use crate::model::{Heap, Model, Moment, site};
-use crate::units::{bytes, count, duration};
+use crate::units::{bytes, count, duration, plural};
 use evidence::Evidence;
 
 const MAX_CAUSES: usize = 32;

@@ -14,6 +14,7 @@ use crate::import::NOTHING_RECORDED;
 use crate::model::sites::{ByStack, OwnerUse, SiteUse};
 use crate::model::{BucketCaches, CacheConfig, Model, Moment, Observer, Step, Summary};
 use crate::trace::{Cursor, Trace};
+use crate::units;
 use crate::whatif::{Outcome, WhatIf};
 pub use heap::{HeapReport, Quantiles};
 pub use kernel::KernelReport;
@@ -252,8 +253,8 @@ pub fn simulate(trace: &Trace, mut whatif: WhatIf, reached: &dyn Fn(u64)) -> Res
 pub fn warnings(trace: &Trace, summary: &Summary) -> Vec<String> {
     let lost = (summary.lost > 0).then(|| {
         format!(
-            "{} could not be recorded; figures after the gap are inferred, and raise no leak or bad_free",
-            findings::plural(summary.lost, "call")
+            "{}; figures after the gap are inferred, and raise no leak or bad_free",
+            units::lost_calls(summary.lost)
         )
     });
     let empty = trace.catalog().processes.is_empty().then(|| NOTHING_RECORDED.into());

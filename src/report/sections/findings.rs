@@ -1,9 +1,9 @@
 use super::{Detail, frame_name, process_name};
-use crate::findings::plural;
 use crate::model::site;
 use crate::report::Report;
 use crate::report::data::FindingReport;
 use crate::report::document::{Card, Part, clean, prose};
+use crate::units::plural;
 
 impl Report {
     pub(super) fn finding_cards(&self, detail: Detail) -> Vec<Part> {

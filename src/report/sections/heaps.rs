@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 
 use super::{Detail, unless_zero};
-use crate::findings::{plural, stream_name};
+use crate::findings::stream_name;
 use crate::model::buckets;
 use crate::report::Report;
 use crate::report::data::{HeapReport, Quantiles};
 use crate::report::document::{Part, Table};
-use crate::units::{bytes, count, duration, or_unknown, percent};
+use crate::units::{bytes, count, duration, or_unknown, percent, plural};
 
 impl Report {
     pub(super) fn heap_tables(&self, detail: Detail) -> Vec<Part> {

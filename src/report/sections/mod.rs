@@ -14,9 +14,8 @@ use super::Report;
 use super::data::{HeapReport, Place};
 use super::document::{Document, clean, prose};
 use crate::event::Frame;
-use crate::findings::plural;
 use crate::model::{Moment, site};
-use crate::units::{bytes, count, duration};
+use crate::units::{bytes, count, duration, plural};
 
 pub const HEAPS: &str = "Heaps";
 pub const SITES: &str = "Live memory by site";

@@ -1,11 +1,10 @@
 //! Who holds what: by process, by ledger row, by site and by library.
 
 use super::{Detail, process_name, unless_zero};
-use crate::findings::plural;
 use crate::report::Report;
 use crate::report::data::{LedgerReport, Row};
 use crate::report::document::{Part, Table};
-use crate::units::{UNKNOWN, bytes, count, or_unknown, percent, signed_bytes};
+use crate::units::{UNKNOWN, bytes, count, or_unknown, percent, plural, signed_bytes};
 
 const NOT_VISIBLE: &str = "pool, inside not visible";
 

@@ -43,12 +43,12 @@ pub fn warnings(app: &App) -> Vec<String> {
     let own = [
         integrity.warning().filter(|_| integrity != Integrity::Growing),
         lost.map(|lost| {
-            format!("{} calls were lost; figures after that are inferred (~)", units::count(lost))
+            format!("{}; figures after that are inferred (~)", units::lost_calls(lost))
         }),
         (uncovered > 0).then(|| {
             format!(
                 "heap calls are not recorded in {}; Kernels says why",
-                crate::findings::plural(uncovered, "kernel")
+                units::plural(uncovered, "kernel")
             )
         }),
     ];

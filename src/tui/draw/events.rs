@@ -87,7 +87,7 @@ fn of_fact(fact: &Fact, catalog: &Catalog) -> (Option<u64>, String) {
         }
         Fact::Sampled(sample) => (Some(sample.device_used), format!("GPU {}", sample.device)),
         Fact::Launched(ref launches) => (None, format!("×{}", units::count(launches.count))),
-        Fact::Lost { count, .. } => (None, format!("{} calls", units::count(count))),
+        Fact::Lost { count, .. } => (None, units::plural(count, "call")),
         Fact::CommandExited(status) => (None, exit(status)),
         _ => (None, String::new()),
     }

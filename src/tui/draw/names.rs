@@ -68,7 +68,7 @@ pub fn instant(catalog: &Catalog, time: Nanos, resolution: Nanos) -> String {
 pub fn span(catalog: &Catalog, length: Nanos) -> String {
     match catalog.recording.timed {
         true => units::duration(length),
-        false => format!("{} events", units::count(length)),
+        false => units::plural(length, "event"),
     }
 }
 

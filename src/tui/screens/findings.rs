@@ -6,14 +6,14 @@ use ratatui::text::Line;
 
 use super::{verdict, what_if, why_empty};
 use crate::event::HeapId;
-use crate::findings::{Finding, Kind, plural};
+use crate::findings::{Finding, Kind};
 use crate::tui::app::App;
 use crate::tui::draw::names::fact;
 use crate::tui::draw::table::{Choice, Column};
 use crate::tui::draw::{Action, Ui, chrome, flow, inside, names, theme, wrap};
 use crate::tui::state::{Place, Screen, Target};
 use crate::tui::work::paint::Paint;
-use crate::units;
+use crate::units::{self, plural};
 
 pub const NOTHING_FOUND: &str = "No failure, leak, fragmentation, stall or churn was found.";
 

@@ -5,7 +5,7 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
 use crate::event::{Certainty, Region};
-use crate::findings::{plural, stream_name};
+use crate::findings::stream_name;
 use crate::model::Block;
 use crate::tui::app::App;
 use crate::tui::draw::names::fact;
@@ -13,7 +13,7 @@ use crate::tui::draw::{Ui, flow, names, theme};
 use crate::tui::work::atlas::HoleClass;
 use crate::tui::work::map::{Cursor, Over};
 use crate::tui::work::paint::Paint;
-use crate::units;
+use crate::units::{self, plural};
 
 pub fn cursor(ui: &mut Ui, area: Rect) {
     let (app, catalog) = (ui.app, ui.app.catalog());

@@ -5,7 +5,6 @@ use ratatui::style::{Color, Stylize};
 use ratatui::text::Line;
 
 use super::{WAITING, inspector, ledger};
-use crate::findings::plural;
 use crate::tui::app::App;
 use crate::tui::draw::theme::Grows;
 use crate::tui::draw::{Action, Hit, Ui, chrome, flow, inside, names, theme};
@@ -13,7 +12,7 @@ use crate::tui::state::{Colouring, Place};
 use crate::tui::work::map::{Map, Over};
 use crate::tui::work::paint::{Legend, Paint};
 use crate::tui::work::scene::Scene;
-use crate::units;
+use crate::units::{self, plural};
 
 struct Areas {
     panel: Rect,

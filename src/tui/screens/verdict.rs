@@ -4,11 +4,11 @@ use ratatui::style::{Color, Stylize};
 use ratatui::text::Line;
 
 use super::findings::NOTHING_FOUND;
-use crate::findings::{Finding, Kind, plural};
+use crate::findings::{Finding, Kind};
 use crate::tui::app::App;
 use crate::tui::draw::{names, theme, wrap};
 use crate::tui::work::scene::Scene;
-use crate::units;
+use crate::units::{self, plural};
 
 /// Stranded memory is worth a word from this share of the heap, and these bytes.
 const FRAGMENTED: (f64, u64) = (0.25, 32 << 20);

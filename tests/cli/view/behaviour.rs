@@ -181,7 +181,7 @@ fn a_slab_is_never_shown_as_used() {
 #[test]
 fn what_is_lost_inferred_or_unknown_is_said() {
     let mut view = of_story();
-    expect(&mut view, "G", &["7 calls were lost", "used ~28 MiB", "? lost calls"]);
+    expect(&mut view, "G", &["7 calls could not be recorded", "used ~28 MiB", "? lost calls"]);
     expect(&mut view, "7", &["not recorded in 1 kernel", "the clock jumped"]);
     expect(&mut view, "6", &["▲ build_tree", "unknown", "loaded without relocations"]);
 
