@@ -133,8 +133,8 @@ def test_cupy_raw_kernel(gpu):
 def test_numba_kernel(gpu, arguments):
     pytest.importorskip("numba.cuda")
     report = record_unchanged(gpu, sys.executable, gpu.root / "examples/kernel/numba_kernel.py", *arguments)
-    (kernel,) = (kernel for name, kernel in kernels(report).items() if "running_sums" in name)
-    assert calls(kernel) == (1024, 1024, 0)
+    assert calls(kernels(report)["__main__::running_sums"]) == (1024, 1024, 0)
+    assert [row["library"] for row in report["libraries"]] == ["Numba"]
 
 
 def test_twenty_million_calls_in_one_launch(gpu):

@@ -133,7 +133,7 @@ impl Attribution {
     }
 }
 
-/// Without parameter types.
+/// Without parameter types, and without ABI tags, in which Numba writes a line of its settings.
 pub fn demangle(name: &str) -> String {
     // With `-rdc`, a static function's name follows one that stands for its file.
     let prefixed =
@@ -142,9 +142,10 @@ pub fn demangle(name: &str) -> String {
     let symbol = Some(prefixed.unwrap_or(name))
         .filter(|name| name.starts_with("_Z"))
         .and_then(|name| Symbol::new(name).ok());
-    symbol
-        .and_then(|symbol| symbol.demangle_with_options(&options).ok())
-        .unwrap_or_else(|| name.to_owned())
+    let plain = symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok());
+    let mut parts = plain.as_deref().unwrap_or(name).split("[abi:");
+    let first = parts.next();
+    first.into_iter().chain(parts.filter_map(|part| Some(part.split_once(']')?.1))).collect()
 }
 
 #[cfg(test)]
@@ -155,6 +156,7 @@ mod tests {
     fn names_lose_their_parameters_and_keep_their_template_arguments() {
         assert_eq!(demangle("_Z4fillIfLi4EEvPT_i"), "fill<float, 4>");
         assert_eq!(demangle("__nv_static_26__1a2b3c4d_4_a_cu_5e6f7a8b__Z4growPPv"), "grow");
+        assert_eq!(demangle("_ZN8__main__4sumsB2v1B4cw51E5ArrayIxE"), "__main__::sums");
         // As a mangled type, this would be `float`.
         assert_eq!(demangle("f"), "f");
     }

@@ -105,6 +105,10 @@ fn calls_any<'a>(frames: impl Iterator<Item = &'a Frame>, names: &[&str]) -> boo
 }
 
 fn library_of(frame: &Frame) -> Option<&str> {
+    // CUDA's own Python bindings, which Numba and others call the driver through.
+    if frame.library.as_deref().or(frame.file.as_deref()).and_then(package) == Some("cuda") {
+        return None;
+    }
     if frame.language == Language::Python {
         let package = package(frame.file.as_deref()?)?;
         return Some(known_package(package).unwrap_or(package));

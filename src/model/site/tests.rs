@@ -160,3 +160,13 @@ fn a_name_loses_its_return_type_and_parameters() {
         assert_eq!(qualified_name(demangled), name);
     }
 }
+
+#[test]
+fn cudas_python_bindings_own_nothing() {
+    let stack = [
+        native("cydriver.so+0x3d6a9", "@/cuda/bindings/_bindings/cydriver.so"),
+        python("@/cuda/core/_memory.py", 40),
+        python("@/numba_cuda/numba/cuda/api.py", 290),
+    ];
+    assert_eq!(owner_of(&stack), ("Numba".into(), false));
+}
