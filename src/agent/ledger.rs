@@ -126,15 +126,15 @@ impl Meter {
         }
     }
 
-    /// Books the bytes since the start or the last lap. `kernel` is the agent's id for it.
-    pub fn charge(&mut self, context: &Context, row: LedgerRow, kernel: Option<u32>) {
+    /// Books the bytes since the start or the last lap.
+    pub fn charge(&mut self, context: &Context, row: LedgerRow) {
         if let Some(bytes) = self.lap() {
-            charge(self.change.session, context, row, bytes, kernel);
+            charge(self.change.session, context, row, bytes, None);
         }
     }
 }
 
-/// Books bytes to a context, which gives them back when it ends.
+/// Books bytes to a context, which gives them back when it ends. `kernel` is the agent's id for one.
 pub fn charge(
     session: &Session,
     context: &Context,

@@ -118,7 +118,9 @@ impl Process {
             }
         }
         let last = self.ended && !batch.behind;
-        translators.frameworks.flush(turn, last);
+        if last {
+            translators.frameworks.close(turn);
+        }
         let on_gpu = translators.device.drain(turn, last);
         if on_gpu == Activity::Behind || batch.behind {
             return Activity::Behind;

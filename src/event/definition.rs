@@ -37,6 +37,11 @@ pub struct Recording {
     pub incomplete: bool,
 }
 
+impl Recording {
+    /// Where it is not `timed`, the source's entries are this far apart.
+    pub const TICK: super::Nanos = 1000;
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Source {
     #[default]
@@ -112,6 +117,11 @@ pub enum HeapKind {
 }
 
 impl HeapKind {
+    /// Whether a nested heap can take its regions from such a heap.
+    pub fn can_lend(self) -> bool {
+        matches!(self, Self::Driver | Self::Vmm | Self::Pool)
+    }
+
     pub const fn name(self) -> &'static str {
         match self {
             Self::Driver => "driver",
@@ -151,6 +161,13 @@ pub enum Certainty {
     Inferred,
     /// Events carry a stand-in, which is never shown.
     Unknown,
+}
+
+impl Certainty {
+    /// The figure, unless it is unknown.
+    pub fn of(self, bytes: u64) -> Option<u64> {
+        (self != Self::Unknown).then_some(bytes)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -1,7 +1,6 @@
 //! Writes a trace in the formats of other tools.
 
 mod clip;
-pub mod names;
 mod perfetto;
 mod pprof;
 mod record;

@@ -1,6 +1,6 @@
 //! An event of a heap, spelled out for formats that have no model to look things up in.
 
-use crate::event::{Action, Call, Caller, Certainty, Fact, KernelSetId, Nanos, StackId};
+use crate::event::{Action, Call, Caller, Fact, KernelSetId, Nanos, StackId};
 use crate::model::{Block, Heap, Model, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,12 +70,11 @@ impl Record {
             stack: action.call().map_or(StackId::NONE, |call| call.stack),
             lifetime: None,
         };
-        let known = |certainty, bytes| (certainty != Certainty::Unknown).then_some(bytes);
         let of_block = |verb, key, block: Option<&Block>| match block {
             Some(block) => Self {
                 address: block.address(),
-                requested: known(heap.info.requested, block.requested),
-                size: known(heap.info.used, block.used),
+                requested: heap.info.requested.of(block.requested),
+                size: heap.info.used.of(block.used),
                 stream: Some(block.stream),
                 stack: block.stack,
                 lifetime: (step.removed.is_some() && !block.inherited)

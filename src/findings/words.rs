@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Finding;
 use crate::event::{Call, Caller, Catalog, HeapInfo, HeapKind, StackId};
+use crate::model::names;
 use crate::model::site;
 use crate::model::sites::SiteUse;
 use crate::units::bytes;
@@ -61,10 +62,7 @@ pub fn listed(sites: &[SiteUse]) -> Option<String> {
 /// `kernel fill`, or its candidates; none for a host call.
 pub fn kernel_of(call: &Call, catalog: &Catalog) -> Option<String> {
     let Caller::Gpu(thread) = call.caller else { return None };
-    let kernels = catalog.kernel_set(thread.kernels).iter().filter_map(|&id| catalog.kernel(id));
-    let mut names: Vec<_> = kernels.map(|kernel| kernel.name.as_str()).collect();
-    names.sort_unstable();
-    names.dedup();
+    let names = names::candidates(catalog, thread.kernels);
     Some(match names[..] {
         [] => "a kernel".into(),
         [name] => format!("kernel {name}"),

@@ -49,7 +49,7 @@ pub fn open(paths: &[PathBuf]) -> Result<Trace> {
         let empty = || is_empty(&trace, &summary).then(|| NOTHING_RECORDED.into());
         let warning = trace.integrity().warning().or_else(empty);
         warnings.extend(warning.map(|warning| format!("{}: {warning}", path.display())));
-        ranked.push((Reverse((summary.first_oom.is_some(), summary.peak_used)), trace));
+        ranked.push((Reverse((summary.first_oom.is_some(), summary.peak_used())), trace));
     }
     // The worst rank first: one that ran out of memory, or else the one that used most.
     ranked.sort_by_key(|(badness, _)| *badness);
@@ -64,7 +64,7 @@ pub fn open(paths: &[PathBuf]) -> Result<Trace> {
 pub fn is_empty(trace: &Trace, summary: &Summary) -> bool {
     let has_memory = |heap: &Heap| heap.figures().reserved.max(heap.figures().used) > Some(0);
     summary.calls() == 0
-        && summary.peak_used == 0
+        && summary.peak_used() == 0
         && !trace.model_at(summary.end.events).is_ok_and(|end| end.heaps().iter().any(has_memory))
 }
 

@@ -88,7 +88,6 @@ pub struct ArenaDemand(BTreeMap<HeapId, Demand>);
 pub struct ArenaAdvice {
     /// The `cudaLimitMallocHeapSize` of the last context that took a heap.
     pub limit: Option<u64>,
-    pub peak_used: u64,
     /// The most that the blocks took of the limit, had the failed calls got theirs too.
     pub needed: u64,
     /// For `cudaLimitMallocHeapSize`.
@@ -169,7 +168,6 @@ impl Observer for ArenaDemand {
             (_, Some(Fact::Cleared { .. }), _) => (*held, *refused) = (0, 0),
             _ => {}
         }
-        advice.peak_used = advice.peak_used.max(used);
         advice.needed = advice.needed.max(held.saturating_add(*refused));
     }
 }

@@ -136,6 +136,7 @@ impl BucketCache {
     }
 
     /// Whether both totals agree with the lists.
+    #[cfg(test)]
     pub fn check(&self) -> bool {
         let bytes = |blocks: &dyn Fn(usize) -> u64| {
             (0..SIZES.len()).map(|b| blocks(b) * SIZES[b]).sum::<u64>()

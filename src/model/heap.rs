@@ -69,8 +69,8 @@ impl Heap {
         let info = &self.info;
         Figures {
             live_blocks: self.contents.live_blocks,
-            requested: known(info.requested, self.contents.requested),
-            used: known(info.used, used),
+            requested: info.requested.of(self.contents.requested),
+            used: info.used.of(used),
             pending,
             stranded: self.level().stranded(),
             idle,
@@ -89,8 +89,8 @@ impl Heap {
     pub fn peak(&self) -> Peak {
         let sized = self.peak_reserved > 0 || self.contents.reserved().is_some();
         Peak {
-            requested: known(self.info.requested, self.peak_requested),
-            used: known(self.info.used, self.peak_used),
+            requested: self.info.requested.of(self.peak_requested),
+            used: self.info.used.of(self.peak_used),
             reserved: sized.then_some(self.peak_reserved),
         }
     }
@@ -258,8 +258,4 @@ impl Heap {
         self.peak_used = self.peak_used.max(self.contents.used);
         self.peak_reserved = self.peak_reserved.max(self.contents.reserved().unwrap_or(0));
     }
-}
-
-fn known(certainty: Certainty, bytes: u64) -> Option<u64> {
-    (certainty != Certainty::Unknown).then_some(bytes)
 }

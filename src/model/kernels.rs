@@ -78,10 +78,7 @@ impl Kernels {
             }
         }
         for (&set, calls) in &self.heap_calls {
-            let candidates = catalog.kernel_set(set).iter().filter_map(|&id| catalog.kernel(id));
-            let mut names: Vec<_> = candidates.map(|info| info.name.as_str()).collect();
-            names.sort_unstable();
-            names.dedup();
+            let names = super::names::candidates(catalog, set);
             for name in &names {
                 let Some(kernel) = named.get_mut(name) else { continue };
                 match names.len() {

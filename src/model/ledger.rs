@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Model;
 use crate::event::{
-    Catalog, Charge, DeviceSample, HeapId, HeapKind, KernelId, LedgerRow, ProcessId, StackId,
+    Catalog, Charge, DeviceInfo, DeviceSample, HeapId, HeapKind, KernelId, LedgerRow, ProcessId,
+    StackId,
 };
 
 /// The memory outside heaps, and the driver's latest figures, by process and device.
@@ -123,17 +124,17 @@ impl LedgerItem {
 
 impl Model {
     /// One for each device of each process.
-    pub fn ledgers(&self, catalog: &Catalog) -> Vec<Ledger> {
-        let devices = catalog.devices.iter().map(|device| (device.process, device.ordinal));
+    pub fn ledgers(&self) -> Vec<Ledger> {
+        let devices = self.devices.iter().map(|device| (device.process, device.ordinal));
         let mut keys: Vec<_> = devices
             .chain(self.heaps().iter().map(|heap| (heap.info.process, heap.info.device)))
             .collect();
         keys.sort_unstable();
         keys.dedup();
-        keys.into_iter().map(|(process, device)| self.ledger(catalog, process, device)).collect()
+        keys.into_iter().map(|(process, device)| self.ledger(process, device)).collect()
     }
 
-    pub fn ledger(&self, catalog: &Catalog, process: ProcessId, device: u32) -> Ledger {
+    pub fn ledger(&self, process: ProcessId, device: u32) -> Ledger {
         let mut ledger = Ledger {
             process,
             device,
@@ -141,7 +142,7 @@ impl Model {
             unexplained: None,
             other_processes: None,
             per_device: false,
-            capacity: catalog.device(process, device).and_then(|device| device.total),
+            capacity: self.device(process, device).and_then(|device| device.total),
         };
         if let Some(account) = self.accounts.0.get(&(process, device))
             && let Some(sample) = account.sample
@@ -152,13 +153,24 @@ impl Model {
             };
             ledger.unexplained = Some(figure.wrapping_sub(explained) as i64);
             ledger.per_device = sample.process_used.is_none();
-            let strangers =
-                if ledger.per_device { 0 } else { self.unrecorded(catalog, process, device) };
-            let recorded =
-                self.recorded(catalog, process, device).saturating_sub(ledger.explained());
+            let strangers = if ledger.per_device { 0 } else { self.unrecorded(process, device) };
+            let recorded = self.recorded(process, device).saturating_sub(ledger.explained());
             ledger.other_processes = Some(recorded.saturating_add(strangers));
         }
         ledger
+    }
+
+    fn device(&self, process: ProcessId, ordinal: u32) -> Option<&DeviceInfo> {
+        self.devices.iter().find(|device| (device.process, device.ordinal) == (process, ordinal))
+    }
+
+    /// The process and its device, and every other pair that stands for the same card.
+    fn sharers(&self, process: ProcessId, device: u32) -> impl Iterator<Item = (ProcessId, u32)> {
+        let card = self.device(process, device).and_then(|own| own.uuid.as_ref());
+        let others = self.devices.iter().filter(move |other| {
+            card.is_some() && other.process != process && other.uuid.as_ref() == card
+        });
+        std::iter::once((process, device)).chain(others.map(|other| (other.process, other.ordinal)))
     }
 
     fn explained(&self, process: ProcessId, device: u32) -> u64 {
@@ -166,16 +178,15 @@ impl Model {
     }
 
     /// What the rows and heaps of all recorded processes come to, on this one's card.
-    fn recorded(&self, catalog: &Catalog, process: ProcessId, device: u32) -> u64 {
-        let each = sharers(catalog, process, device)
-            .map(|(process, device)| self.explained(process, device));
+    fn recorded(&self, process: ProcessId, device: u32) -> u64 {
+        let each =
+            self.sharers(process, device).map(|(process, device)| self.explained(process, device));
         each.fold(0, u64::saturating_add)
     }
 
     /// What the card held beyond that, at whichever process's sample of it is the latest.
-    fn unrecorded(&self, catalog: &Catalog, process: ProcessId, device: u32) -> u64 {
-        let accounts =
-            sharers(catalog, process, device).filter_map(|key| self.accounts.0.get(&key));
+    fn unrecorded(&self, process: ProcessId, device: u32) -> u64 {
+        let accounts = self.sharers(process, device).filter_map(|key| self.accounts.0.get(&key));
         let beyond = |account: &Account| {
             let sample = account.sample?;
             let own_rest = sample.process_used?.saturating_sub(account.explained_at_sample);
@@ -190,10 +201,9 @@ impl Model {
     }
 
     /// Reconciles at the moment of the sample, since the heaps move on and the sample does not.
-    pub(super) fn reconcile(&mut self, sample: DeviceSample, catalog: &Catalog) {
+    pub(super) fn reconcile(&mut self, sample: DeviceSample) {
         let DeviceSample { process, device, .. } = sample;
-        let (own, recorded) =
-            (self.explained(process, device), self.recorded(catalog, process, device));
+        let (own, recorded) = (self.explained(process, device), self.recorded(process, device));
         let now = self.moment().events;
         let account = self.accounts.0.entry((process, device)).or_default();
         (account.sample, account.sampled_at) = (Some(sample), now);
@@ -221,8 +231,7 @@ impl Model {
         // Where both serve a nested heap, VMM blocks are its by far the likeliest.
         outer.sort_by_key(|heap| heap.info.kind != HeapKind::Vmm);
         for heap in outer {
-            let lends = matches!(heap.info.kind, HeapKind::Vmm | HeapKind::Driver | HeapKind::Pool);
-            let lent = if lends { inside.min(heap.level().used) } else { 0 };
+            let lent = if heap.info.kind.can_lend() { inside.min(heap.level().used) } else { 0 };
             inside -= lent;
             entries.push(LedgerEntry { item: LedgerItem::Heap(heap.id), bytes: held(heap) - lent });
         }
@@ -240,17 +249,4 @@ impl Model {
 
 fn sum(entries: &[LedgerEntry]) -> u64 {
     entries.iter().fold(0, |sum, entry| sum.saturating_add(entry.bytes))
-}
-
-/// The process and its device, and every other pair that stands for the same card.
-fn sharers(
-    catalog: &Catalog,
-    process: ProcessId,
-    device: u32,
-) -> impl Iterator<Item = (ProcessId, u32)> {
-    let card = catalog.device(process, device).and_then(|own| own.uuid.as_ref());
-    let others = catalog.devices.iter().filter(move |other| {
-        card.is_some() && other.process != process && other.uuid.as_ref() == card
-    });
-    std::iter::once((process, device)).chain(others.map(|other| (other.process, other.ordinal)))
 }

@@ -113,12 +113,8 @@ impl ByStack {
     /// Largest first.
     pub fn by_site(&self, catalog: &Catalog) -> Vec<SiteUse> {
         let groups = self.grouped(|stack, heap| {
-            // Finding an owner takes a look at every frame, and no tensor is a slab.
-            let is_tensor = heap
-                .and_then(|id| catalog.heap(id))
-                .is_some_and(|heap| heap.kind == HeapKind::Torch);
-            let opaque =
-                !is_tensor && owner(catalog, stack, heap).is_some_and(|owner| owner.opaque_pool);
+            let opaque = heap.is_none_or(|heap| site::may_hold_slabs(catalog, heap))
+                && owner(catalog, stack, heap).is_some_and(|owner| owner.opaque_pool);
             (site::site(catalog, stack).map(site::label), opaque)
         });
         let sites = groups.into_iter().map(|((site, opaque_pool), stack, bytes, blocks)| {

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::contents::Contents;
 use super::ledger::Accounts;
 use super::{Block, Counts, Heap, Moment, prefetch};
-use crate::event::{Action, Alloc, Catalog, Event, Fact, Free, HeapId, Nanos, ProcessId};
+use crate::event::{
+    Action, Alloc, Catalog, DeviceInfo, Event, Fact, Free, HeapId, Nanos, ProcessId,
+};
 
 /// Holds facts only, so that it can be saved as a checkpoint.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -15,6 +17,9 @@ pub struct Model {
     moment: Moment,
     heaps: Vec<Heap>,
     pub(super) accounts: Accounts,
+    /// The catalog's, which tell who shares a card.
+    #[serde(skip)]
+    pub(super) devices: Vec<DeviceInfo>,
     /// What each process held before a teardown that no allocation has followed.
     last_words: BTreeMap<ProcessId, Holdings>,
     lost: BTreeMap<ProcessId, u64>,
@@ -79,8 +84,9 @@ impl Model {
         self.lost.values().fold(0, |sum, &count| sum.saturating_add(count))
     }
 
-    /// Takes in the heaps that the catalog has gained, so that they show before their first event.
+    /// Takes in the devices and heaps that the catalog has gained, so that they show before their first event.
     pub fn adopt(&mut self, catalog: &Catalog) {
+        self.devices.extend(catalog.devices.iter().skip(self.devices.len()).cloned());
         for (id, info) in catalog.heaps.iter().enumerate().skip(self.heaps.len()) {
             let mut heap = Heap::new(HeapId(id as u32), info.clone());
             heap.after_loss = self.lost.contains_key(&info.process);
@@ -110,15 +116,15 @@ impl Model {
             }
             // Alike, but each is compiled for its own action, which is then looked at only once.
             match event.action {
-                Action::Alloc(_) => self.show(event, catalog, observer),
-                Action::Free(_) => self.show(event, catalog, observer),
-                _ => self.show(event, catalog, observer),
+                Action::Alloc(_) => self.show(event, observer),
+                Action::Free(_) => self.show(event, observer),
+                _ => self.show(event, observer),
             }
         }
     }
 
     #[inline(always)]
-    fn show(&mut self, event: &Event, catalog: &Catalog, observer: &mut impl Observer) {
+    fn show(&mut self, event: &Event, observer: &mut impl Observer) {
         self.moment = Moment { events: self.moment.events + 1, time: event.time };
         let mut step = Step { event, removed: None };
         if let Some(heap) = event.action.heap().and_then(|id| self.heaps.get_mut(id.index())) {
@@ -127,16 +133,16 @@ impl Model {
                 self.last_words.remove(&heap.info.process);
             }
         } else if let Some(fact) = event.action.fact() {
-            self.learn(fact, catalog);
+            self.learn(fact);
         }
         observer.observe(&step, self);
     }
 
-    fn learn(&mut self, fact: &Fact, catalog: &Catalog) {
+    fn learn(&mut self, fact: &Fact) {
         match *fact {
             Fact::Charged(charge) => self.accounts.charge(charge),
             Fact::Sampled(sample) => {
-                self.reconcile(sample, catalog);
+                self.reconcile(sample);
                 if let Some(last) = self.last_words.get_mut(&sample.process) {
                     last.accounts.adopt_sample(&self.accounts, sample.process, sample.device);
                 }
@@ -181,6 +187,12 @@ impl Model {
             self.accounts.merge(holdings.accounts);
         }
         self
+    }
+
+    /// Whether every process that has a heap has begun its final teardown, or is gone.
+    pub fn is_torn_down(&self) -> bool {
+        !self.last_words.is_empty()
+            && self.heaps.iter().all(|heap| self.last_words.contains_key(&heap.info.process))
     }
 
     /// The innermost block of the process that covers an address. Looks at every block.

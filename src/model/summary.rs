@@ -25,15 +25,13 @@ pub struct Moment {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
     pub end: Moment,
-    /// The first moment of most used bytes in the innermost heaps.
-    pub peak: Moment,
-    pub peak_used: u64,
-    /// The first refusal for lack of memory that no allocator's retry made good. For a NULL in a
-    /// kernel, it is when the heap was fullest in that launch.
+    /// The first refusal for lack of memory by a heap that serves no other; only the findings can
+    /// tell whose the rest were. For a NULL in a kernel, it is when the heap was fullest in that launch.
     pub first_oom: Option<Moment>,
     /// The heap that refused.
     pub oom_heap: Option<HeapId>,
     pub lost: u64,
+    /// Of merged traces, that of the first command to fail.
     pub exit: Option<ExitStatus>,
     /// Indexed by heap id.
     pub heaps: Vec<HeapSummary>,
@@ -45,6 +43,7 @@ pub struct Summary {
     /// Marks that came after those listed.
     pub unlisted_marks: u64,
     innermost_used: i64,
+    sure_peak: (Moment, u64),
     /// A higher peak and its bytes, unless the block that made it turns out to be a nested heap's region.
     rival: Option<(Moment, u64)>,
     #[serde(skip)]
@@ -83,7 +82,7 @@ pub struct Outlier {
 
 impl Summary {
     /// Raise this with any change to the summary's fields or meaning: saved ones are then rebuilt.
-    pub const VERSION: u16 = 3;
+    pub const VERSION: u16 = 4;
     pub const MAX_LISTED: usize = 20_000;
     pub const MAX_OUTLIERS: usize = 32;
 
@@ -96,9 +95,19 @@ impl Summary {
         self.heaps.iter().map(|heap| heap.counts.total()).sum()
     }
 
+    /// The first moment of most used bytes in the innermost heaps.
+    pub fn peak(&self) -> Moment {
+        self.rival.unwrap_or(self.sure_peak).0
+    }
+
+    #[inline]
+    pub fn peak_used(&self) -> u64 {
+        self.rival.unwrap_or(self.sure_peak).1
+    }
+
     /// Where a report looks unless told otherwise.
     pub fn default_moment(&self) -> Moment {
-        self.first_oom.unwrap_or(self.peak)
+        self.first_oom.unwrap_or(self.peak())
     }
 
     /// Brings the counts, peaks, buckets and timings up to the model that it saw last.
@@ -121,9 +130,8 @@ impl Summary {
         self.heaps.resize_with(model.heaps().len(), HeapSummary::default);
         let nesting: Vec<_> = model.heaps().iter().filter(|heap| heap.info.nested).collect();
         for (summary, heap) in self.heaps.iter_mut().zip(model.heaps()) {
-            summary.lends =
-                matches!(heap.info.kind, HeapKind::Driver | HeapKind::Vmm | HeapKind::Pool)
-                    && nesting.iter().any(|nested| nested.info.process == heap.info.process);
+            summary.lends = heap.info.kind.can_lend()
+                && nesting.iter().any(|nested| nested.info.process == heap.info.process);
         }
     }
 
@@ -148,15 +156,14 @@ impl Summary {
     #[inline]
     fn raise_peak(&mut self, heap: HeapId) {
         let used = self.innermost_used.max(0).unsigned_abs();
-        if used <= self.rival.map_or(self.peak_used, |(_, bytes)| bytes) {
+        if used <= self.peak_used() {
             return;
         }
         // A new segment is a used block of the driver for an instant, before it becomes a region.
         if self.heaps[heap.index()].lends {
             self.rival = Some((self.end, used));
-            self.peak = if self.peak.events == 0 { self.end } else { self.peak };
         } else {
-            (self.peak, self.peak_used) = (self.end, used);
+            (self.sure_peak, self.rival) = ((self.end, used), None);
         }
     }
 
@@ -179,7 +186,7 @@ impl Summary {
             _ => return,
         };
         if let Some(rival) = self.rival.take().filter(|_| wins) {
-            (self.peak, self.peak_used) = rival;
+            self.sure_peak = rival;
         }
     }
 
@@ -212,7 +219,11 @@ impl Summary {
                     self.follow(heap);
                 }
             }
-            Fact::CommandExited(status) => self.exit = Some(*status),
+            Fact::CommandExited(status)
+                if matches!(self.exit, None | Some(ExitStatus::Code(0))) =>
+            {
+                self.exit = Some(*status)
+            }
             _ => {}
         }
     }

@@ -191,7 +191,7 @@ proptest! {
             }
             let (heap, expected) = (&bench.model.heaps()[0], bytes.figures());
             peak = peak.max(expected.used.unwrap());
-            prop_assert_eq!((heap.survey().figures, heap.peak().used, bench.summary.peak_used), (expected, Some(peak), peak));
+            prop_assert_eq!((heap.survey().figures, heap.peak().used, bench.summary.peak_used()), (expected, Some(peak), peak));
             prop_assert_eq!(bench.model.check(), Ok(()));
         }
     }
@@ -217,7 +217,7 @@ proptest! {
         }
         let model = bench.model.before_teardown();
         model.heaps().iter().for_each(|heap| drop(heap.survey().pinned()));
-        model.ledgers(&bench.catalog);
+        model.ledgers();
         prop_assert_eq!(model.heaps().iter().map(|heap| heap.counts.allocs).sum::<u64>(), allocs);
     }
 
@@ -305,7 +305,7 @@ fn a_block_beside_a_nested_heap_can_make_the_peak() {
         bench.alloc(HEAP, 8 * PAGE, PAGE);
         bench.free(inner, 0, false);
         ending(&mut bench);
-        assert_eq!((bench.summary.peak_used, bench.summary.peak.events), (PAGE + 10, 4));
+        assert_eq!((bench.summary.peak_used(), bench.summary.peak().events), (PAGE + 10, 4));
     }
 }
 
@@ -315,8 +315,8 @@ fn a_nested_heap_counts_once_and_holds_the_innermost_block() {
     bench.alloc(HEAP, 0, 4 * PAGE);
     bench.region(inner, 0, 4 * PAGE, 0);
     bench.alloc(inner, PAGE, 10);
-    assert_eq!((bench.summary.peak_used, bench.summary.peak.events), (10, 3));
-    assert_eq!(bench.model.ledger(&bench.catalog, PROCESS, 0).explained(), 4 * PAGE);
+    assert_eq!((bench.summary.peak_used(), bench.summary.peak().events), (10, 3));
+    assert_eq!(bench.model.ledger(PROCESS, 0).explained(), 4 * PAGE);
     let locate =
         |address| bench.model.locate(PROCESS, address).map(|found| (found.heap, found.offset));
     assert_eq!([PAGE + 3, 3, 4 * PAGE].map(locate), [Some((inner, 3)), Some((HEAP, 3)), None]);

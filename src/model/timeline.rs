@@ -29,7 +29,6 @@ pub struct Point {
     pub end: Nanos,
     /// At the stretch's most used moment, so that no spike is averaged away.
     pub high: Level,
-    pub max_reserved: Option<u64>,
     /// Holds until the next point.
     pub last: Level,
 }
@@ -40,7 +39,6 @@ impl Point {
         if next.high.used >= self.high.used {
             self.high = next.high;
         }
-        self.max_reserved = self.max_reserved.max(next.max_reserved);
         (self.end, self.last) = (next.end, next.last);
     }
 }
@@ -67,13 +65,7 @@ impl Timeline {
 
     #[inline(always)]
     pub fn push(&mut self, time: Nanos, level: Level) {
-        let point = Point {
-            start: time,
-            end: time,
-            high: level,
-            max_reserved: level.reserved,
-            last: level,
-        };
+        let point = Point { start: time, end: time, high: level, last: level };
         let resolution = self.resolution();
         match self.points.last_mut() {
             Some(last) if last.start ^ time < resolution => last.absorb(&point),

@@ -41,7 +41,7 @@ impl At {
     pub fn position(at: Option<Self>, trace: &Trace, summary: &Summary) -> Result<u64> {
         Ok(match at {
             None => summary.default_moment().events,
-            Some(Self::Peak) => summary.peak.events,
+            Some(Self::Peak) => summary.peak().events,
             Some(Self::End) => trace.end().events,
             Some(Self::Oom) => {
                 summary.first_oom.context("the trace has no out-of-memory failure")?.events

@@ -17,7 +17,7 @@ const MAX_FINDINGS: usize = 3;
 
 pub fn brief(trace: &Trace, path: &Path) -> Result<String> {
     let (summary, catalog) = (trace.summary()?, trace.catalog());
-    let (calls, peak) = (plural(summary.calls(), "call"), bytes(summary.peak_used));
+    let (calls, peak) = (plural(summary.calls(), "call"), bytes(summary.peak_used()));
     let mut lines = vec![format!("recorded {calls} to {}; the peak was {peak}", path.display())];
     lines.extend(
         warnings(trace, &summary).iter().map(|warning| format!("  warning: {}", prose(warning))),

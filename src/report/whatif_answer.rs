@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::{document, text};
 use crate::event::Catalog;
-use crate::export::names;
 use crate::findings::Finding;
+use crate::model::names;
 use crate::units::{self, printable};
 use crate::whatif::Outcome;
 

@@ -99,6 +99,10 @@ impl Feed {
             (Some(first), Some(&Fact::Present { block, pending })) => {
                 first.blocks.push((block, pending))
             }
+            // A cut trace states these between its first regions and their blocks.
+            (Some(_), Some(fact @ (Fact::Cap { .. } | Fact::ReleaseThreshold { .. }))) => {
+                self.learn(fact, heap)
+            }
             _ => {
                 self.inherit();
                 self.apply(action, heap);

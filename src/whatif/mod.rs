@@ -16,10 +16,9 @@ use std::num::NonZero;
 
 pub use config::Config;
 pub use outcome::{Outcome, Prediction, Recorded};
-pub use torch::TorchConfig;
 
 use crate::event::{Catalog, HeapId, HeapInfo, HeapKind};
-use crate::model::{Model, Observer, Step};
+use crate::model::{Model, Observer, Step, TorchConfig};
 use feed::Feed;
 use simulation::Simulation;
 
@@ -75,7 +74,7 @@ impl WhatIf {
 
     pub fn only(mut self, heaps: &[HeapId]) -> Self {
         for (trial, id) in self.trials.iter_mut().zip(0..) {
-            trial.wanted = heaps.contains(&HeapId(id));
+            trial.wanted &= heaps.contains(&HeapId(id));
         }
         self
     }
@@ -120,9 +119,7 @@ impl WhatIf {
 /// The requests of a heap below a framework's pool are that pool's segments, and would change with it.
 fn serves_the_program(heap: &HeapInfo, catalog: &Catalog) -> bool {
     let lends = |inner: &HeapInfo| {
-        inner.nested
-            && inner.kind != HeapKind::Kernel
-            && (inner.process, inner.device) == (heap.process, heap.device)
+        inner.nested && (inner.process, inner.device) == (heap.process, heap.device)
     };
     match heap.kind {
         HeapKind::Torch | HeapKind::Rmm | HeapKind::Custom | HeapKind::Pool => true,

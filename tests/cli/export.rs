@@ -114,7 +114,7 @@ fn a_range_starts_with_the_state_at_its_start() {
 #[test]
 fn a_range_keeps_the_ledgers_rows() {
     let trace = gpuheap_top::import::open(&[live_training().into()]).unwrap();
-    let from = format!("{}ns", trace.summary().unwrap().peak.time);
+    let from = format!("{}ns", trace.summary().unwrap().peak().time);
     let scratch = export(&live_training(), "ghtrace", &["--from", &from]);
     let rows = |file: &str| scratch.report(file, &from)["ledgers"][0]["rows"].take();
     assert!(rows("out").as_array().unwrap().len() > 2);

@@ -18,7 +18,7 @@ fn every_recording_opens_whole_and_adds_up() {
         trace.verify().unwrap();
         let last = trace.replay(&mut |_: &Step, _: &Model| {}).unwrap();
         assert!(trace.is_whole() && last.moment() == trace.end(), "{path:?}");
-        let peak = trace.model_at(trace.summary().unwrap().peak.events).unwrap();
+        let peak = trace.model_at(trace.summary().unwrap().peak().events).unwrap();
         assert_eq!((peak.check(), last.before_teardown().check()), (Ok(()), Ok(())), "{path:?}");
         bytes += path.metadata().unwrap().len();
     }

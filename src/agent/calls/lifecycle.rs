@@ -68,7 +68,7 @@ unsafe fn create(session: &'static Session, out: *mut CUcontext, device: CUdevic
             let handle = unsafe { *out };
             // The handle's last context has ended, in a call that another thread has yet to record.
             drop(contexts::known(handle).map(|last| Turn::take(last.device as CUdevice)));
-            meter.charge(contexts::begin(session, handle, device), LedgerRow::Context, None);
+            meter.charge(contexts::begin(session, handle, device), LedgerRow::Context);
         }
     }
 }
@@ -135,7 +135,7 @@ fn about_to_end(session: &'static Session, context: &Context) -> Change {
 }
 
 fn end(session: &'static Session, context: &'static Context) {
-    device::context_ended(session, context);
+    device::context_ended(context);
     contexts::end(session, context);
     device::follow_notes(session);
     pools::sample_all(session);
@@ -147,7 +147,7 @@ pub fn driver_object(session: &'static Session) -> impl After {
         contexts::current(session).map(|context| (context, Meter::start(session, context)));
     move |_| {
         if let Some((context, mut meter)) = measuring {
-            meter.charge(context, LedgerRow::DriverObjects, None);
+            meter.charge(context, LedgerRow::DriverObjects);
         }
     }
 }

@@ -37,7 +37,7 @@ fn set_limit(
         sys::CU_LIMIT_STACK_SIZE => LedgerRow::LocalMemory,
         _ => LedgerRow::DriverObjects,
     };
-    meter.charge(context, row, None);
+    meter.charge(context, row);
     kernels::unsettle_all();
     heap::ready(session, context);
     result

@@ -121,7 +121,7 @@ pub unsafe fn bind(
         }
         Ok(Some(Binding { image, link: address, fresh }))
     });
-    meter.charge(context, LedgerRow::Tool, None);
+    meter.charge(context, LedgerRow::Tool);
     outcome
 }
 

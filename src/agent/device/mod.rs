@@ -15,7 +15,6 @@ mod source;
 
 use super::contexts::Context;
 use super::hook::Hook;
-use super::session::Session;
 
 pub use graphs::{graph_destroyed, graph_instantiated, launching_graph};
 pub use heap::follow_notes;
@@ -24,7 +23,7 @@ pub static TABLES: &[&[&Hook]] =
     &[modules::HOOKS, lookups::HOOKS, launches::HOOKS, graphs::HOOKS, costs::HOOKS];
 
 /// The driver has destroyed the context; the recorder hears of it next.
-pub fn context_ended(_session: &'static Session, context: &'static Context) {
+pub fn context_ended(context: &'static Context) {
     forget_handles();
     kernels::context_ended(context);
     images::context_ended(context);

@@ -210,7 +210,7 @@ fn unload(session: &'static Session, handle: usize, real: impl FnOnce() -> CUres
         images::add(handle, loaded);
     }
     if let Some((context, mut meter)) = meter {
-        meter.charge(context, crate::event::LedgerRow::Modules, None);
+        meter.charge(context, crate::event::LedgerRow::Modules);
     }
     result
 }

@@ -45,10 +45,8 @@ impl Frameworks {
         }
     }
 
-    /// Ends each turn. With `ended`, the process is gone and nothing may be held back.
-    pub fn flush(&mut self, turn: &mut Turn, ended: bool) {
-        if ended {
-            self.ranges.close(turn);
-        }
+    /// Ends the ranges that a process has left open.
+    pub fn close(&mut self, turn: &mut Turn) {
+        self.ranges.close(turn);
     }
 }

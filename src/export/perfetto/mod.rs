@@ -10,10 +10,11 @@ use std::io::Write;
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 
+use super::Source;
 use super::record::{self, Record, Verb};
-use super::{Source, names};
 use crate::event::{Api, Catalog, Fact, HeapId, KernelSetId, Nanos, ProcessId, StackId};
 use crate::model::Heap;
+use crate::model::names;
 use crate::units;
 use marks::Marks;
 use messages::*;

@@ -11,8 +11,9 @@ use flate2::write::GzEncoder;
 use foldhash::HashMap;
 use prost::Message;
 
-use super::{Source, names};
+use super::Source;
 use crate::event::{Action, Caller, Catalog, Frame, FrameId, HeapId, KernelSetId, StackId};
+use crate::model::names;
 use crate::model::{Block, Heap};
 use crate::report::At;
 use crate::units::{self, printable};

@@ -8,9 +8,10 @@ use foldhash::HashMap;
 
 pub use self::csv::Csv;
 pub use self::parquet::Parquet;
+use super::Source;
 use super::record::{self, Record, Verb};
-use super::{Source, names};
 use crate::event::{Api, Catalog, HeapInfo};
+use crate::model::names;
 use crate::model::site;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -10,10 +10,11 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
 
-use super::{Source, names};
+use super::Source;
 use crate::event::{Catalog, Fact, HeapId, HeapKind, Layout, Mark, MarkKind, ProcessId};
 use crate::import::pickle::opcodes::*;
-use crate::whatif::TorchConfig;
+use crate::model::TorchConfig;
+use crate::model::names;
 use history::History;
 use pickler::{Data, Shared, string};
 

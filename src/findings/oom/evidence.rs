@@ -1,10 +1,10 @@
 //! What the heap and the card looked like at a failure.
 
-use crate::event::{Catalog, Failure, HeapId, HeapKind, Region};
+use crate::event::{Failure, HeapId, HeapKind, Region};
 use crate::findings::pinned::Pins;
+use crate::model::TorchConfig;
 use crate::model::sites::ByStack;
 use crate::model::{Figures, Heap, Ledger, Level, Model, RegionSurvey, Survey};
-use crate::whatif::TorchConfig;
 
 #[derive(Debug)]
 pub struct Evidence {
@@ -52,8 +52,7 @@ impl Evidence {
             cap: heap.cap,
             pins: Pins::of(&survey),
             live: ByStack::innermost(model, |other| other.id == heap.id),
-            // Only the card's size comes from the catalog, and that is looked up later.
-            ledger: model.ledger(&Catalog::default(), info.process, info.device),
+            ledger: model.ledger(info.process, info.device),
             pools: pools.map(|pool| (pool.id, pool.level())).collect(),
             direct: ByStack::innermost(model, |other| beside(other) && is_direct(other)),
         }

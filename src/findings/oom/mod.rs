@@ -64,8 +64,7 @@ impl Failures {
 
     pub fn findings(&self, heap: &Heap, catalog: &Catalog) -> Vec<Finding> {
         let (retried, fatal): (Vec<_>, Vec<_>) = self.causes.iter().partition(|cause| {
-            let owner = site::owner_in(catalog, heap.id, cause.failure.call.stack);
-            cause.sequel.is_some() && owner.is_some_and(|owner| owner.opaque_pool)
+            cause.sequel.is_some() && site::is_slab(catalog, heap.id, cause.failure.call.stack)
         });
         let mut findings: Vec<Finding> = Vec::new();
         for cause in fatal {

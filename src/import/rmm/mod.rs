@@ -253,7 +253,7 @@ impl<'a> Log<'a> {
     fn time(&mut self, cell: &str, thread: Option<u32>) -> Nanos {
         let Some((of_day, has_fraction)) = cells::time(cell) else {
             self.note(Flaw::NoTime);
-            return self.span.map_or(self.line * 1000, |(first, latest)| latest - first);
+            return self.span.map_or(self.line * Recording::TICK, |(first, latest)| latest - first);
         };
         if !has_fraction {
             self.note(Flaw::WholeSeconds);

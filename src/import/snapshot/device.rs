@@ -8,7 +8,7 @@ use super::regions::{Regions, paged};
 use super::tables::{Block, Entry, Node, Segment, Tables};
 use super::words::Word;
 use crate::event::Region;
-use crate::whatif::TorchConfig;
+use crate::model::TorchConfig;
 
 /// A block that is allocated or waits to be free.
 #[derive(Clone, Copy, Debug)]

@@ -20,8 +20,8 @@ use crate::event::{
     Certainty, Definition, DeviceInfo, HeapInfo, HeapKind, Layout, Nanos, ProcessId, ProcessInfo,
     Recording, Registrar, Setting, Sink, Source,
 };
+use crate::model::TorchConfig;
 use crate::units;
-use crate::whatif::TorchConfig;
 use annotations::Marks;
 use device::{Device, History};
 use replay::Replay;
@@ -173,9 +173,9 @@ impl Clock {
         Self { origin: entries.map(|(_, entry)| entry.time).min().filter(|&time| time > 0) }
     }
 
-    /// Without a clock, entries are a microsecond apart.
     fn time(self, (position, entry): (usize, &Entry)) -> Nanos {
-        self.origin.map_or(position as u64 + 1, |origin| entry.time - origin) * 1000
+        self.origin
+            .map_or((position as u64 + 1) * Recording::TICK, |origin| (entry.time - origin) * 1000)
     }
 }
 

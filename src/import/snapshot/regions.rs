@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::event::Region;
-use crate::whatif::TorchConfig;
+use crate::model::TorchConfig;
 
 /// No two overlap.
 #[derive(Clone, Debug, Default)]

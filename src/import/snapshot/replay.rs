@@ -13,8 +13,8 @@ use crate::event::{
     Action, Alloc, Api, Call, Fact, Failure, Free, HeapId, Mark, MarkKind, ProcessId, Region,
     StackId,
 };
+use crate::model::TorchConfig;
 use crate::units;
-use crate::whatif::TorchConfig;
 
 /// A free that took this many microseconds has waited, even if nothing happened meanwhile.
 const WAITED: u64 = 1000;

@@ -6,8 +6,8 @@ use super::stacks::{RawFrame, Stacks};
 use super::words::{Fields, Word};
 use crate::event::Region;
 use crate::import::pickle::{Builder, Value};
+use crate::model::TorchConfig;
 use crate::units;
-use crate::whatif::TorchConfig;
 
 pub const MAX_SIZE: u64 = 4 << 40;
 pub const MAX_DEVICES: u64 = 1024;

@@ -57,7 +57,6 @@ words! {
     OneMib "1",
 
     Small "small",
-    Allocated "active_allocated",
     Pending "active_pending_free" | "active_awaiting_free",
     Inactive "inactive",
     Start "START",

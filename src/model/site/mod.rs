@@ -7,7 +7,7 @@ mod tests;
 
 use origin::Origin;
 pub use origin::is_runtime;
-pub use owner::{Owner, owner, owner_in};
+pub use owner::{Owner, is_slab, may_hold_slabs, owner, owner_in};
 
 use crate::event::{Catalog, Frame, StackId};
 

@@ -78,6 +78,18 @@ pub fn owner_in(catalog: &Catalog, heap: HeapId, stack: StackId) -> Option<Owner
     }
 }
 
+/// The other heaps' blocks are single requests, and their stacks are too many to read for nothing.
+pub fn may_hold_slabs(catalog: &Catalog, heap: HeapId) -> bool {
+    use HeapKind::{Custom, Kernel, Rmm, Torch};
+    !catalog.heap(heap).is_some_and(|heap| matches!(heap.kind, Torch | Rmm | Custom | Kernel))
+}
+
+/// Whether a stack's blocks in a heap belong to a pool whose inside is not visible.
+pub fn is_slab(catalog: &Catalog, heap: HeapId, stack: StackId) -> bool {
+    may_hold_slabs(catalog, heap)
+        && owner_in(catalog, heap, stack).is_some_and(|owner| owner.opaque_pool)
+}
+
 /// The innermost library on the stack, CUDA's own and the standard ones aside.
 pub fn owner(catalog: &Catalog, stack: StackId) -> Option<Owner> {
     let frames = || own_frames(catalog, stack);

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::Place;
-use crate::event::{Catalog, Certainty, HeapKind, Layout, Nanos};
+use crate::event::{Catalog, HeapKind, Layout, Nanos};
+use crate::model::site;
 use crate::model::sites::{ByStack, OwnerUse};
 use crate::model::{
     BucketCache, BucketCaches, CacheFigures, Counts, Heap, HeapSummary, Latency, Model, Peak,
@@ -134,7 +135,7 @@ impl HeapReport {
         let (figures, own) =
             (survey.figures, ByStack::innermost(model, |other| other.id == heap.id));
         let mut opaque_pools =
-            if heap.info.kind == HeapKind::Torch { Vec::new() } else { own.by_owner(catalog) };
+            if site::may_hold_slabs(catalog, heap.id) { own.by_owner(catalog) } else { Vec::new() };
         opaque_pools.retain(|owner| owner.opaque_pool);
         Self {
             kind: heap.info.kind,
@@ -207,7 +208,6 @@ fn bucket_reports(
     cache: Option<&BucketCache>,
     timed: bool,
 ) -> Vec<BucketReport> {
-    let known = |certainty, bytes| (certainty != Certainty::Unknown).then_some(bytes);
     let timings = &whole.timings;
     let both = heap.buckets().iter().zip(&*whole.buckets).enumerate();
     let reports = both.map(|(index, (now, whole))| {
@@ -218,8 +218,8 @@ fn bucket_reports(
             frees: whole.frees,
             failed: whole.failed,
             live_blocks: now.live_blocks,
-            requested: known(heap.info.requested, now.requested),
-            used: known(heap.info.used, now.used),
+            requested: heap.info.requested.of(now.requested),
+            used: heap.info.used.of(now.used),
             peak_blocks: whole.peak_blocks,
             cached_blocks: cache.map_or(0, |cache| cache.idle_blocks(index)),
             latency: called.then(|| {

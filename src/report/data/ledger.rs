@@ -42,7 +42,7 @@ impl LedgerReport {
         findings: &[FindingReport],
         catalog: &Catalog,
     ) -> Vec<Self> {
-        let ledgers = model.ledgers(catalog).into_iter();
+        let ledgers = model.ledgers().into_iter();
         let mut ledgers: Vec<_> =
             ledgers.map(|ledger| Self::new(&ledger, at_end, heaps, catalog)).collect();
         ledgers.sort_by_cached_key(|ledger| {

@@ -180,7 +180,7 @@ impl Report {
             Some(At::End) => (last.before_teardown(), Vec::new()),
             _ if position == last.moment().events => (last, Vec::new()),
             _ => {
-                let at_end = last.before_teardown().ledgers(catalog);
+                let at_end = last.before_teardown().ledgers();
                 (kept.map_or_else(|| trace.model_at(position), Ok)?, at_end)
             }
         };
@@ -222,7 +222,7 @@ impl Report {
             } else {
                 None
             },
-            peak_used: summary.peak_used,
+            peak_used: summary.peak_used(),
             at: Chosen { name: At::name(at, &summary), moment },
             ledgers: LedgerReport::all(&model, &at_end, &heaps, &findings, catalog),
             findings,

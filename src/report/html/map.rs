@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::event::{Catalog, StackId};
-use crate::model::{Survey, site};
+use crate::model::{Heap, site};
 use crate::report::document::clean;
 
 /// Runs shorter than the map over this are merged with their neighbours.
@@ -58,7 +58,8 @@ impl Runs {
 
 impl Map {
     /// None where the heap's layout is not known.
-    pub fn new(name: String, survey: &Survey, catalog: &Catalog) -> Option<Self> {
+    pub fn new(name: String, heap: &Heap, catalog: &Catalog) -> Option<Self> {
+        let survey = heap.survey();
         let total =
             survey.regions.iter().map(|part| part.region.size).reduce(u64::saturating_add)?;
         let mut runs =
@@ -76,9 +77,9 @@ impl Map {
                     runs.add(3, hole.size - hole.stranded, None);
                 }
                 let Some(block) = block else { continue };
-                let is_slab = *opaque.entry(block.stack).or_insert_with(|| {
-                    site::owner(catalog, block.stack).is_some_and(|owner| owner.opaque_pool)
-                });
+                let is_slab = *opaque
+                    .entry(block.stack)
+                    .or_insert_with(|| site::is_slab(catalog, heap.id, block.stack));
                 runs.add(
                     if is_slab { 4 } else { usize::from(block.pending) },
                     block.used,

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::flame::{self, Bar};
 use super::map::Map;
-use crate::event::{HeapId, Nanos};
+use crate::event::{HeapId, Nanos, Recording};
 use crate::findings::Kind;
 use crate::model::{HeapSummary, Latency};
 use crate::report::Report;
@@ -22,6 +22,7 @@ const MAX_MARKS: usize = 200;
 #[derive(Serialize)]
 pub struct Pictures {
     timed: bool,
+    tick: Nanos,
     end: Nanos,
     /// The program's own annotations.
     marks: Vec<(Nanos, String)>,
@@ -76,6 +77,7 @@ impl Pictures {
         let every = marks.clone().count().div_ceil(MAX_MARKS).max(1);
         Ok(Self {
             timed: report.duration.is_some(),
+            tick: Recording::TICK,
             end: summary.end.time,
             marks: marks
                 .step_by(every)
@@ -160,7 +162,7 @@ fn maps(report: &Report) -> Result<Vec<Map>> {
         };
         let name =
             format!("{}: {occasion}, {}", clean(&report.heap_name(figures)), report.when(moment));
-        maps.extend(Map::new(name, &heap.survey(), trace.catalog()).map(|map| (place, map)));
+        maps.extend(Map::new(name, heap, trace.catalog()).map(|map| (place, map)));
     }
     maps.sort_by_key(|(place, _)| *place);
     Ok(maps.into_iter().map(|(_, map)| map).collect())

@@ -71,7 +71,7 @@ function timelines(parent) {
   const timeAt = (x, width) => range[0] + ((x - LEFT) / (width - LEFT)) * (range[1] - range[0]);
   const moment = (time) => {
     const digits = 3 + Math.ceil(Math.log10(range[1] / (range[1] - range[0])));
-    return data.timed ? duration(time, Math.min(digits, 15)) : `event ${Math.round(time)}`;
+    return data.timed ? duration(time, Math.min(digits, 15)) : `event ${Math.round(time / data.tick)}`;
   };
   const zoom = (from, to) => {
     if (to - from >= 10) range = [Math.max(from, whole[0]), Math.min(to, whole[1])];

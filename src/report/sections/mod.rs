@@ -14,6 +14,7 @@ use super::Report;
 use super::data::{HeapReport, Place};
 use super::document::{Document, clean, prose};
 use crate::event::Frame;
+use crate::model::names;
 use crate::model::{Moment, site};
 use crate::units::{bytes, count, duration, plural};
 
@@ -114,12 +115,8 @@ impl Report {
 
     pub(super) fn heap_name(&self, heap: &HeapReport) -> String {
         let (name, place) =
-            (format!("{} {}", heap.kind.name(), heap.label), self.place_name(&heap.place));
-        if place.is_empty() {
-            name.trim_end().into()
-        } else {
-            format!("{}, {place}", name.trim_end())
-        }
+            (names::heap_kind(heap.kind, &heap.label), self.place_name(&heap.place));
+        if place.is_empty() { name } else { format!("{name}, {place}") }
     }
 
     /// With their ids: those of the worst process first, and within it those with findings, then the busiest.

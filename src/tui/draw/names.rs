@@ -4,13 +4,12 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
 use super::theme;
-use crate::event::{Call, Caller, Catalog, Frame, HeapId, Nanos, ProcessId, StackId};
-use crate::model::{buckets, site};
+use crate::event::{Call, Caller, Catalog, Frame, HeapId, Nanos, ProcessId, Recording, StackId};
+use crate::model::{buckets, names, site};
 use crate::units;
 
 pub fn heap(catalog: &Catalog, id: HeapId) -> String {
-    let name = catalog.heap(id).map(|heap| format!("{} {}", heap.kind.name(), heap.label));
-    name.as_deref().unwrap_or(units::UNKNOWN).trim_end().to_owned()
+    units::or_unknown(catalog.heap(id), |heap| names::heap_kind(heap.kind, &heap.label))
 }
 
 pub fn process(catalog: &Catalog, id: ProcessId) -> String {
@@ -53,7 +52,7 @@ pub fn count(count: u64) -> Span<'static> {
 /// A moment, to as many places as tell it from one that is `resolution` away.
 pub fn instant(catalog: &Catalog, time: Nanos, resolution: Nanos) -> String {
     if !catalog.recording.timed {
-        return format!("#{}", units::count(time));
+        return format!("#{}", units::count(time / Recording::TICK));
     }
     let (unit, digits) = match time.max(resolution) {
         1_000_000_000.. => ("s", 9u32),
@@ -68,7 +67,7 @@ pub fn instant(catalog: &Catalog, time: Nanos, resolution: Nanos) -> String {
 pub fn span(catalog: &Catalog, length: Nanos) -> String {
     match catalog.recording.timed {
         true => units::duration(length),
-        false => units::plural(length, "event"),
+        false => units::plural(length / Recording::TICK, "event"),
     }
 }
 
@@ -80,10 +79,7 @@ pub fn site(catalog: &Catalog, stack: StackId) -> Span<'static> {
 pub fn origin(catalog: &Catalog, call: &Call) -> Span<'static> {
     match call.caller {
         Caller::Gpu(thread) if site::site(catalog, call.stack).is_none() => {
-            let kernels = catalog.kernel_set(thread.kernels).iter();
-            let names: Vec<_> =
-                kernels.filter_map(|&id| Some(&*catalog.kernel(id)?.name)).collect();
-            if names.is_empty() { "a kernel".into() } else { names.join(" or ").into() }
+            names::kernels(catalog, thread.kernels).map_or("a kernel".into(), Span::from)
         }
         _ => site(catalog, call.stack),
     }

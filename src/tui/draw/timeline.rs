@@ -39,7 +39,7 @@ impl Axis {
         })
     }
 
-    /// Each column's most used moment, with the most that was reserved in it.
+    /// Each column's most used moment.
     pub fn levels(&self, timeline: &Timeline) -> Vec<Level> {
         let points = timeline.points();
         let levels = (0..self.area.width).map(|column| {

@@ -75,11 +75,8 @@ fn of_block(app: &App, block: &Block, pins: u64, is_slab: bool) -> Vec<Vec<Span<
     let (requested, used) = app
         .heap_info()
         .map_or((Certainty::Unknown, Certainty::Unknown), |heap| (heap.requested, heap.used));
-    let figure = |bytes, certainty| {
-        names::bytes(
-            (certainty != Certainty::Unknown).then_some(bytes),
-            certainty == Certainty::Inferred,
-        )
+    let figure = |bytes, certainty: Certainty| {
+        names::bytes(certainty.of(bytes), certainty == Certainty::Inferred)
     };
     let age = match block.inherited {
         true => "older than the trace".into(),

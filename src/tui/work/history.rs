@@ -216,7 +216,7 @@ impl Historian {
         History {
             first_use: first_uses.chain(failed.clone()).min().unwrap_or(0),
             last_use: last_uses.chain(failed).max().unwrap_or(summary.end.time),
-            peak: summary.peak,
+            peak: summary.peak(),
             default_moment: summary.default_moment(),
             lost: summary.lost,
             exit: summary.exit,

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::paint::{Legend, Paint};
 use super::slabs::Slabs;
+use crate::event::Recording;
 use crate::event::{Catalog, HeapId, Nanos, StackId};
 use crate::findings::stream_name;
 use crate::model::{Block, buckets, site};
@@ -63,7 +64,11 @@ impl Palette {
             Colouring::Age => palette.legend.extend((0..Paint::STEPS).map(|step| {
                 let below = age_step.saturating_mul(u64::from(step) + 1);
                 let timed = catalog.recording.timed;
-                let age = if timed { units::duration(below) } else { units::count(below) };
+                let age = if timed {
+                    units::duration(below)
+                } else {
+                    units::count(below.div_ceil(Recording::TICK))
+                };
                 (Paint::Step(step), format!("<{age}"))
             })),
         }

@@ -214,11 +214,7 @@ impl Scene {
             |other: &&Heap| (other.info.process, other.info.device) == (process, device);
         let mut siblings: Vec<_> = model.heaps().iter().filter(on_device).collect();
         // A nested heap comes right after those that may lend to it.
-        siblings.sort_by_key(|other| {
-            let lends =
-                matches!(other.info.kind, HeapKind::Driver | HeapKind::Vmm | HeapKind::Pool);
-            (!lends, !other.info.nested)
-        });
+        siblings.sort_by_key(|other| (!other.info.kind.can_lend(), !other.info.nested));
         let siblings = siblings.into_iter();
         Self {
             moment: model.moment(),
@@ -235,7 +231,7 @@ impl Scene {
                     }
                 })
                 .collect(),
-            ledger: model.ledger(catalog, process, device),
+            ledger: model.ledger(process, device),
             buckets: heap.buckets().to_vec(),
             slabs: own_slabs,
             matching: (!filter.is_empty()).then(|| matching(heap, catalog, filter)),

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::event::{Action, Catalog, HeapId, HeapKind, StackId};
+use crate::event::{Action, Catalog, Fact, HeapId, StackId};
 use crate::model::{Heap, Level, Model, Step, Timeline, buckets, site};
 
 /// Remembers which stacks make slabs in which heaps.
@@ -15,14 +15,7 @@ pub struct Slabs {
 
 impl Slabs {
     pub fn made_by(&mut self, heap: HeapId, stack: StackId, catalog: &Catalog) -> bool {
-        // These heaps' blocks are single requests, and their stacks are too many to read for nothing.
-        let is_pool_itself = catalog.heap(heap).is_some_and(|heap| {
-            matches!(
-                heap.kind,
-                HeapKind::Torch | HeapKind::Rmm | HeapKind::Custom | HeapKind::Kernel
-            )
-        });
-        if stack == StackId::NONE || is_pool_itself {
+        if stack == StackId::NONE || !site::may_hold_slabs(catalog, heap) {
             return false;
         }
         if let Some(&known) = self.known.get(&(heap, stack)) {
@@ -32,7 +25,7 @@ impl Slabs {
             self.undefined.insert((heap, stack));
             return false;
         }
-        let opaque = site::owner_in(catalog, heap, stack).is_some_and(|owner| owner.opaque_pool);
+        let opaque = site::is_slab(catalog, heap, stack);
         *self.known.entry((heap, stack)).or_insert(opaque)
     }
 
@@ -59,9 +52,11 @@ impl SlabWatch {
     pub fn observe(&mut self, step: &Step, model: &Model, catalog: &Catalog) {
         let action = &step.event.action;
         let Some(heap) = action.heap().and_then(|id| model.heap(id)) else { return };
-        let (stack, change) = match (action, step.removed) {
-            (Action::Alloc(alloc), _) => (alloc.call.stack, alloc.used as i64),
-            (_, Some(block)) if !block.pending => (block.stack, -(block.used as i64)),
+        let (stack, change) = match (action, action.fact(), step.removed) {
+            (Action::Alloc(block), ..) | (_, Some(Fact::Present { block, pending: false }), _) => {
+                (block.call.stack, block.used as i64)
+            }
+            (.., Some(block)) if !block.pending => (block.stack, -(block.used as i64)),
             _ => return,
         };
         if self.slabs.made_by(heap.id, stack, catalog) {

@@ -1,6 +1,5 @@
 //! PyTorch's native caching allocator.
 
-mod config;
 mod expandable;
 mod trim;
 
@@ -8,7 +7,7 @@ use foldhash::HashMap;
 
 use super::simulation::{Allocator, Driver, Lane};
 use super::spans::{SpanId, Spans, Use};
-pub use config::TorchConfig;
+use crate::model::TorchConfig;
 
 /// Addresses only break ties between holes of one size. The driver hands out falling ones.
 const FIRST_ADDRESS: u64 = 1 << 62;

@@ -134,7 +134,7 @@ fn devices_merge_by_time() {
     let (first, second) = (on(0, [10, 30]), on(2, [20, 40]));
     let both = json!({ "segments": [first.0, second.0], "device_traces": [first.1, [], second.1] });
     let trace = open(&pickle(&both));
-    assert_eq!((trace.summary().unwrap().peak_used, trace.end().time), (1024, 30_000));
+    assert_eq!((trace.summary().unwrap().peak_used(), trace.end().time), (1024, 30_000));
     assert_eq!(trace.catalog().heaps.iter().map(|heap| heap.device).collect::<Vec<_>>(), [0, 2]);
 }
 
