@@ -15,6 +15,7 @@ mod driver;
 mod frameworks;
 mod guard;
 mod ledger;
+mod line_buffer;
 mod memory;
 mod per_process;
 mod session;

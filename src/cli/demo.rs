@@ -36,7 +36,7 @@ impl Demo {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let notice = match (args.name == Demo::Server).then(workload::survey) {
+    let mut notice = match (args.name == Demo::Server).then(workload::survey) {
         Some(Ok(_)) => {
             let trace = trace_path(args.capture.output.as_deref(), "demo".as_ref());
             let capture = CaptureArgs { output: Some(trace), ..args.capture };
@@ -45,6 +45,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Some(Err(reason)) => format!("{reason}; this is a replay of a recording from an H100"),
         None => "this is a replay of a recording from an H100".into(),
     };
+    if args.capture.output.is_some() {
+        notice += ", so -o writes nothing";
+    }
     let mut file = tempfile::Builder::new().prefix("demo-").suffix(".ghtrace").tempfile()?;
     file.write_all(args.name.recording())?;
     view::replay_with_notice(vec![file.path().into()], &notice)

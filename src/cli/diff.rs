@@ -25,8 +25,9 @@ pub struct Args {
     /// The moment of a side that names none: peak, end, oom or a time such as 1.5s
     #[arg(long, default_value = "peak", value_parser = |text: &str| text.parse::<At>().map(|_| text.to_owned()))]
     at: String,
-    #[arg(long, value_enum, default_value_t)]
-    format: DiffFormat,
+    /// [default: by the ending of OUT, else text]
+    #[arg(long, value_enum)]
+    format: Option<DiffFormat>,
     #[command(flatten)]
     output: output::Args,
 }
@@ -56,6 +57,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let diff = Diff::new(side(&first, &files[0], a_moment)?, side(&second, &files[1], b_moment)?);
     let inputs = import::sources(&files);
-    args.output.write(&inputs, |out| diff.write(args.format, out))?;
+    args.output.write(&inputs, |out| diff.write(args.output.format(args.format), out))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -29,7 +29,7 @@ pub struct Args {
     /// For pprof, the moment of the bytes in use: peak, end, oom or a time [default: the first OOM, else the peak]
     #[arg(long)]
     at: Option<At>,
-    /// Overwrite OUT even if it is a trace
+    /// Overwrite OUT even if it is a trace, a snapshot or an RMM log
     #[arg(long)]
     force: bool,
 }
@@ -43,11 +43,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     );
     let mut notes = Vec::new();
     output::create(&args.output, &import::sources(&args.files), args.force, |file| {
-        let mut trace = progress::during("reading", || import::open_verified(&args.files))?;
-        notes.extend(
-            trace.integrity().warning().into_iter().chain(trace.catalog().warnings.clone()),
+        let whole = progress::during("reading", || import::open_verified(&args.files))?;
+        let (mut trace, end) = (whole.clone(), whole.end());
+        ensure!(
+            trace.catalog().recording.timed || args.from.or(args.to).is_none(),
+            "the source has no times; leave out --from and --to"
         );
-        let end = trace.end();
         ensure!(
             from <= end.time,
             "--from is after the trace's end, at {}",
@@ -58,9 +59,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 Source { trace: &trace, reached }.between(from, to)
             })?;
         }
-        if let lost @ 1.. = progress::during("reading", || trace.summary())?.lost {
-            notes.push(units::lost_calls(lost));
-        }
+        notes = whole.warnings(progress::during("reading", || trace.summary())?.lost);
         notes.extend(progress::counted("exporting", trace.end().events, |reached| {
             Source { trace: &trace, reached }.export(args.format, args.at, file)
         })?);

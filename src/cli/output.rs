@@ -6,9 +6,10 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use clap::ValueEnum;
 
-use crate::launch::temporary_beside;
-use crate::trace::Trace;
+use crate::import;
+use crate::launch::{refuse_if_growing, temporary_beside};
 
 #[derive(Default, clap::Args)]
 #[group(skip)]
@@ -16,12 +17,18 @@ pub struct Args {
     /// Write to this file instead of standard output
     #[arg(short = 'o', long = "output", value_name = "OUT")]
     pub path: Option<PathBuf>,
-    /// Overwrite OUT even if it is a trace
+    /// Overwrite OUT even if it is a trace, a snapshot or an RMM log
     #[arg(long)]
     force: bool,
 }
 
 impl Args {
+    /// The one that is given, or else that of the file's ending.
+    pub fn format<F: ValueEnum + Default>(&self, given: Option<F>) -> F {
+        let by_ending = || F::from_str(self.path.as_ref()?.extension()?.to_str()?, true).ok();
+        given.or_else(by_ending).unwrap_or_default()
+    }
+
     /// To the file, or without one to standard output.
     pub fn write(
         &self,
@@ -34,13 +41,15 @@ impl Args {
             Ok(out.flush()?)
         };
         match &self.path {
-            Some(path) => create(path, inputs, self.force, |mut file| buffered(&mut file)),
+            Some(path) => create(path, inputs, self.force, |mut file| {
+                buffered(&mut file).with_context(|| format!("cannot write {}", path.display()))
+            }),
             None => buffered(&mut io::stdout().lock()),
         }
     }
 }
 
-/// The file appears only once it is whole. It never replaces an input, nor a trace without `force`.
+/// The file appears only once it is whole. It never replaces an input, nor a recording without `force`.
 pub fn create(
     path: &Path,
     inputs: &[PathBuf],
@@ -59,12 +68,18 @@ pub fn create(
     if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
         return content(File::create(path).with_context(|| format!("cannot write {name}"))?);
     }
-    if !force && Trace::is_one(path) {
-        bail!("{name} is a trace; choose another name with -o, or overwrite it with --force");
+    refuse_if_growing(path)?;
+    if !force && import::is_recording(path) {
+        bail!(
+            "{name} is a trace, a snapshot or an RMM log; choose another name with -o, or overwrite it with --force"
+        );
     }
     let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
     let staged = temporary_beside(&path)?;
     content(staged.reopen()?)?;
-    staged.persist(&path).with_context(|| format!("cannot write {name}"))?;
+    staged
+        .persist(&path)
+        .map_err(io::Error::from)
+        .with_context(|| format!("cannot write {name}"))?;
     Ok(())
 }

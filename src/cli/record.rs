@@ -45,7 +45,7 @@ pub fn conclude(run: Run) {
 
 fn summary(path: &Path) -> Result<String> {
     let trace = Trace::open(path)?;
-    if trace.catalog().processes.is_empty() && trace.integrity().warning().is_none() {
+    if trace.catalog().processes.is_empty() && trace.is_whole() {
         return Ok(format!("{} is empty: {}", path.display(), launch::why_nothing_was_recorded()));
     }
     report::brief(&trace, path)

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::event::{Nanos, Source};
-use crate::launch::Capture;
+use crate::launch::{Capture, JOB_SIGNALS};
 use crate::{collect, units};
 
 /// Be the recorder, with its socket as standard input and the trace as standard output
@@ -20,9 +20,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     // A scheduler signals every process of a job. The recorder ends with the program, and not before.
-    for signal in
-        [libc::SIGHUP, libc::SIGINT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2, libc::SIGXFSZ]
-    {
+    for signal in JOB_SIGNALS.into_iter().chain([libc::SIGXFSZ]) {
         // SAFETY: ignoring a signal installs no handler.
         unsafe { libc::signal(signal, libc::SIG_IGN) };
     }

@@ -3,7 +3,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use clap::ValueEnum;
 
 use super::{output, progress, say};
 use crate::import;
@@ -31,14 +30,13 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn of(files: Vec<PathBuf>) -> Self {
-        Self { files, ..Self::default() }
+    pub fn of(files: Vec<PathBuf>, cache: CacheArgs) -> Self {
+        Self { files, cache, ..Self::default() }
     }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let ending = args.output.path.as_ref().and_then(|path| path.extension()?.to_str());
-    let format = args.format.or_else(|| Format::from_str(ending?, true).ok()).unwrap_or_default();
+    let format = args.output.format(args.format);
     let trace = progress::during("reading", || import::open_verified(&args.files))?;
     let report = progress::passes("analysing", &trace, |reached| {
         Report::with_cache(&trace, args.at, args.cache.config(), reached)

@@ -135,7 +135,7 @@ fn options(cache: CacheArgs) -> Options {
 fn replay(files: Vec<PathBuf>, cache: CacheArgs, notice: Option<&str>) -> Result<ExitCode> {
     if !tui::is_available() {
         notice.inspect(|notice| say(notice));
-        return report::run(report::Args::of(files));
+        return report::run(report::Args::of(files, cache));
     }
     let trace = progress::during("reading", || import::open(&files))?;
     let options = Options { notice: notice.map(str::to_owned), ..options(cache) };

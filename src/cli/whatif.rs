@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -6,6 +7,7 @@ use anyhow::{Result, ensure};
 use super::{output, progress};
 use crate::findings::{Detector, Finding, Kind};
 use crate::import;
+use crate::model::TorchConfig;
 use crate::report::WhatIfAnswer;
 use crate::trace::Trace;
 use crate::units;
@@ -22,8 +24,9 @@ pub struct Args {
     /// The most that the allocator may hold, such as 24GiB [default: the limit that the run had]
     #[arg(long, value_name = "SIZE", value_parser = units::parse_bytes)]
     memory: Option<u64>,
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    /// [default: by the ending of OUT, else text]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
     #[command(flatten)]
     output: output::Args,
 }
@@ -40,6 +43,7 @@ fn as_typed(text: &str) -> Result<(String, Config), String> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    let format = args.output.format(args.format);
     let files = import::sources(&[args.file]);
     let trace = progress::during("reading", || import::open_verified(&files))?;
     let (typed, configs): (Vec<_>, Vec<_>) = args.config.into_iter().unzip();
@@ -54,17 +58,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     );
     outcomes.sort_by_key(|outcome| std::cmp::Reverse(outcome.recorded.peak_requested));
     // Under a limit of the user's, the cause of the recorded failure is beside the point.
-    let explains = typed.is_empty() && args.memory.is_none() && matches!(args.format, Format::Text);
+    let explains = typed.is_empty() && args.memory.is_none() && matches!(format, Format::Text);
     let is_stuck = |outcome: &Outcome| outcome.recorded.failed > 0 && outcome.none_fits();
     let ooms = if explains && outcomes.iter().any(is_stuck) { ooms(&trace)? } else { Vec::new() };
-    let answer = WhatIfAnswer {
-        catalog: trace.catalog(),
-        outcomes,
-        ooms,
-        typed,
-        warnings: warnings(&trace, lost),
-    };
-    args.output.write(&files, |out| match args.format {
+    let warnings = warnings(&trace, lost, &outcomes);
+    let answer = WhatIfAnswer { catalog: trace.catalog(), outcomes, ooms, typed, warnings };
+    args.output.write(&files, |out| match format {
         Format::Text => Ok(answer.write_text(out)?),
         Format::Json => Ok(writeln!(out, "{:#}", answer.json())?),
     })?;
@@ -79,12 +78,16 @@ fn ooms(trace: &Trace) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-fn warnings(trace: &Trace, lost: u64) -> Vec<String> {
-    let catalog = trace.catalog();
+fn warnings(trace: &Trace, lost: u64, outcomes: &[Outcome]) -> Vec<String> {
+    let (catalog, mut warnings) = (trace.catalog(), trace.warnings(lost));
     let midway =
         "the history starts midway, so what a setting would have done before it is not known";
-    let midway = catalog.recording.starts_midway.then(|| midway.into());
-    let lost = (lost > 0).then(|| units::lost_calls(lost));
-    let own = [trace.integrity().warning(), midway, lost].into_iter().flatten();
-    own.chain(catalog.warnings.clone()).collect()
+    warnings.extend(catalog.recording.starts_midway.then(|| midway.into()));
+    let settings = catalog.settings.iter().filter(|setting| setting.name == TorchConfig::VARIABLE);
+    let options: BTreeSet<_> =
+        settings.flat_map(|setting| TorchConfig::unmodelled(&setting.value)).collect();
+    warnings
+        .extend(options.into_iter().map(|option| format!("the run's `{option}` is not simulated")));
+    warnings.extend(outcomes.iter().any(Outcome::omits_failures).then(|| Outcome::OMITTED.into()));
+    warnings
 }

@@ -9,6 +9,7 @@ mod call;
 mod catalog;
 mod definition;
 mod fact;
+mod gap;
 mod ids;
 mod kernel;
 mod offsets;
@@ -25,6 +26,7 @@ pub use fact::{
     BadFree, Charge, DeviceSample, ExitStatus, Fact, Failure, LedgerRow, Mapping, Mark, MarkKind,
     Region,
 };
+pub use gap::Gap;
 pub use ids::{FrameId, HeapId, KernelId, KernelSetId, ProcessId, StackId};
 pub use kernel::{KernelInfo, Launches, Occupancy, OccupancyBound};
 pub use offsets::IdOffsets;

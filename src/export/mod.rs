@@ -56,7 +56,7 @@ impl Source<'_> {
                 writer.finish()?;
             }
             Format::Perfetto => perfetto::write(self, &mut out)?,
-            Format::Pprof => pprof::write(self, at, &mut out)?,
+            Format::Pprof => notes = pprof::write(self, at, &mut out)?,
             Format::Parquet => table::write(self, table::Parquet::new(&mut out)?)?,
             Format::Csv => table::write(self, table::Csv::new(&mut out)?)?,
             Format::Torch => notes = torch::write(self, &mut out)?,

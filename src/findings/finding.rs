@@ -148,3 +148,10 @@ impl Finding {
         self.site.as_ref().map(|site| format!(" at {site}")).unwrap_or_default()
     }
 }
+
+/// Findings know better than a summary which refusals reached the program.
+pub fn first_oom(findings: &[Finding]) -> Option<Moment> {
+    let failures =
+        findings.iter().filter(|found| matches!(found.kind, Kind::Oom | Kind::KernelHeap));
+    failures.map(|failure| failure.moment).min()
+}

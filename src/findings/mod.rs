@@ -22,7 +22,7 @@ mod tracks;
 mod words;
 
 pub use detector::Detector;
-pub use finding::{Finding, Kind, Verdict};
+pub use finding::{Finding, Kind, Verdict, first_oom};
 pub use savings::{quote, trial};
 pub use slow_calls::is_stall;
 pub use words::stream_name;

@@ -16,12 +16,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use crate::event::{Definition, Registrar, Sink};
+use crate::event::{Definition, Gap, Registrar, Sink};
 use crate::model::{Heap, Summary};
 use crate::trace::{self, Trace, Writer};
 use input::Input;
 
-pub const NOTHING_RECORDED: &str = "nothing was recorded";
+/// How the snapshots start that `export` writes. PyTorch's have a frame before their dictionary.
+const EXPORTED_SNAPSHOT: &[u8] = b"\x80\x04}(X\x06\0\0\0shared";
 
 /// The files that these names stand for, each once. `-` is standard input.
 pub fn sources(names: &[PathBuf]) -> Vec<PathBuf> {
@@ -46,8 +47,8 @@ pub fn open(paths: &[PathBuf]) -> Result<Trace> {
         let mut trace = open_one(path)?;
         trace.verify()?;
         let summary = trace.summary()?;
-        let empty = || is_empty(&trace, &summary).then(|| NOTHING_RECORDED.into());
-        let warning = trace.integrity().warning().or_else(empty);
+        let empty = || is_empty(&trace, &summary).then(|| Gap::NOTHING_RECORDED.into());
+        let warning = trace.damage().or_else(empty);
         warnings.extend(warning.map(|warning| format!("{}: {warning}", path.display())));
         ranked.push((Reverse((summary.first_oom.is_some(), summary.peak_used())), trace));
     }
@@ -73,6 +74,16 @@ pub fn open_verified(paths: &[PathBuf]) -> Result<Trace> {
     let mut trace = open(paths)?;
     trace.verify()?;
     Ok(trace)
+}
+
+/// Whether a file is something that a run left, which may be the only copy.
+pub fn is_recording(path: &Path) -> bool {
+    File::open(path).and_then(Input::new).is_ok_and(|input| {
+        let head = input.head();
+        head.starts_with(trace::MAGIC)
+            || (pickle::is_one(head) && !head.starts_with(EXPORTED_SNAPSHOT))
+            || rmm::Header::find(head).is_some_and(|header| header.missing().is_none())
+    })
 }
 
 fn open_one(path: &Path) -> Result<Trace> {

@@ -7,8 +7,8 @@ mod staged;
 mod trace_path;
 
 pub use run::{Capture, Mode, Plan, RECORDER_COMMAND, Run, StackChoice};
-pub use signals::exit_like;
-pub use staged::temporary_beside;
+pub use signals::{JOB_SIGNALS, exit_like, without_signals};
+pub use staged::{refuse_if_growing, temporary_beside};
 pub use trace_path::trace_path;
 
 pub const NO_DRIVER: &str = "this machine has no CUDA driver (libcuda.so.1 was not found)";

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -24,6 +25,7 @@ use crate::wire::socket::{self, Message, Written};
 /// The hidden subcommand that runs the recorder. Its input is the socket, and its output the trace.
 pub const RECORDER_COMMAND: &str = "__recorder";
 const INJECTION: &str = "CUDA_INJECTION64_PATH";
+const UNBUFFERED: &str = "PYTHONUNBUFFERED";
 const NVTX: &str = "NVTX_INJECTION64_PATH";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -105,6 +107,11 @@ impl Run {
         match &output {
             Some(Staged { file, .. }) => {
                 let file = file.as_file();
+                // Output to a file waits in a buffer, unseen by the view and lost at a signal.
+                command.env(env::LOG.to_str()?, file.metadata()?.ino().to_string());
+                if std::env::var_os(UNBUFFERED).is_none() {
+                    command.env(UNBUFFERED, "1");
+                }
                 in_own_session(&mut command)
                     .stdin(Stdio::null())
                     .stdout(file.try_clone()?)
@@ -113,6 +120,9 @@ impl Run {
             None => relay = Some(Relay::begin(&mut command)),
         }
         let command = command.spawn().map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound if Path::new(program).is_file() => anyhow!(
+                "cannot run {0}: write ./{0} for a program in this folder, or name its interpreter, as in `python {0}`", program.display()
+            ),
             io::ErrorKind::NotFound => anyhow!("cannot run {}: no such program", program.display()),
             _ => anyhow!("cannot run {}: {error}", program.display()),
         })?;

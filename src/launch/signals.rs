@@ -13,6 +13,8 @@ use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, getpgid};
 
+/// What a terminal or a scheduler sends to a whole job.
+pub const JOB_SIGNALS: [i32; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
 /// A scheduler signals the processes of a job one after another, within this time.
 const VOLLEY: Duration = Duration::from_millis(200);
 
@@ -54,11 +56,25 @@ fn set_of(signals: &[i32]) -> sigset_t {
     }
 }
 
+fn watched() -> sigset_t {
+    set_of(&[&JOB_SIGNALS[..], &[SIGCHLD]].concat())
+}
+
+/// For work that may start threads, which would take the signals that a later [`Relay`] waits for.
+pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
+    let mut before = set_of(&[]);
+    // SAFETY: both sets are initialised.
+    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &watched(), &mut before) };
+    let outcome = work();
+    // SAFETY: as above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut()) };
+    outcome
+}
+
 impl Relay {
-    /// Call it before any thread is started, and before `command` is.
+    /// Call it before `command` is started, and any thread but by [`without_signals`].
     pub fn begin(command: &mut Command) -> Self {
-        let watched =
-            set_of(&[SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM]);
+        let watched = watched();
         let mut before = set_of(&[]);
         // SAFETY: both sets are initialised, and the calls in the child are async-signal-safe.
         unsafe {

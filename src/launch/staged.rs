@@ -5,13 +5,19 @@ use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use tempfile::NamedTempFile;
 
 use super::Plan;
+use crate::trace::Trace;
 
 /// A new file in the folder of `path`, with the permissions that a file made there would get.
 pub fn temporary_beside(path: &Path) -> Result<NamedTempFile> {
+    ensure!(
+        !path.as_os_str().as_encoded_bytes().ends_with(b"/"),
+        "cannot write {}: give a file's name, not a folder's",
+        path.display()
+    );
     let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
     let made =
         tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder);
@@ -19,6 +25,16 @@ pub fn temporary_beside(path: &Path) -> Result<NamedTempFile> {
         ErrorKind::NotFound => anyhow!("cannot write {}: there is no such folder", path.display()),
         kind => anyhow!("cannot write {}: {kind}", path.display()),
     })
+}
+
+/// Replacing such a file would lose a run that is still going on.
+pub fn refuse_if_growing(path: &Path) -> Result<()> {
+    ensure!(
+        !Trace::is_being_recorded(path),
+        "{} is being recorded; choose another name with -o",
+        path.display()
+    );
+    Ok(())
 }
 
 /// A trace, or the output of its command.
@@ -30,6 +46,7 @@ pub struct Staged {
 
 impl Staged {
     pub fn new(path: &Path, plan: &Plan) -> Result<Self> {
+        ensure!(path != "-", "standard output is the command's; give the trace a file's name");
         if let Ok(existing) = fs::metadata(path) {
             if !existing.is_file()
                 || plan
@@ -42,6 +59,7 @@ impl Staged {
                     path.display()
                 );
             }
+            refuse_if_growing(path)?;
             if !plan.overwrite {
                 bail!(
                     "{} exists; choose another name with -o, or overwrite it with --force",

@@ -47,6 +47,11 @@ impl TorchConfig {
         config
     }
 
+    /// The options that [`TorchConfig::recorded`] leaves out.
+    pub fn unmodelled(text: &str) -> impl Iterator<Item = &str> {
+        options(text).filter(|option| option.parse::<Self>().is_err()).map(str::trim)
+    }
+
     pub fn with_divisions(self, count: u16) -> Self {
         Self { divisions: [count; INTERVALS], ..self }
     }

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result, ensure};
 
 use crate::event::Nanos;
+use crate::findings::{self, Detector};
 use crate::model::{Model, Summary};
 use crate::trace::Trace;
 use crate::units;
@@ -57,9 +58,25 @@ impl At {
         })
     }
 
-    pub fn model(at: Option<Self>, trace: &Trace, summary: &Summary) -> Result<Model> {
-        let model = trace.model_at(Self::position(at, trace, summary)?)?;
+    pub fn model(at: Option<Self>, trace: &Trace) -> Result<Model> {
+        let mut summary = trace.summary()?;
+        let refusal = summary.failures.iter().find(|(_, failure)| failure.is_out_of_memory());
+        let is_in_doubt =
+            refusal.is_some_and(|(moment, _)| summary.first_oom.is_none_or(|oom| *moment < oom));
+        if matches!(at, None | Some(Self::Oom)) && is_in_doubt {
+            let mut detector = Detector::default();
+            let last = trace.replay(&mut detector)?;
+            summary.first_oom = findings::first_oom(&detector.findings(&last, trace.catalog()));
+        }
+        let model = trace.model_at(Self::position(at, trace, &summary)?)?;
         Ok(if at == Some(Self::End) { model.before_teardown() } else { model })
+    }
+
+    /// For a time at which the heaps are empty only because the program is over.
+    pub fn warning(at: Option<Self>, model: &Model) -> Option<String> {
+        (matches!(at, Some(Self::Time(_))) && model.is_torn_down()).then(|| {
+            "by that time the program had ended or was shutting down; `end` is the moment before".into()
+        })
     }
 
     pub(super) fn name(at: Option<Self>, summary: &Summary) -> &'static str {

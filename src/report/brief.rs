@@ -4,7 +4,6 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::data::warnings;
 use super::document::prose;
 use super::text::wrapped;
 use crate::findings::Detector;
@@ -20,7 +19,7 @@ pub fn brief(trace: &Trace, path: &Path) -> Result<String> {
     let (calls, peak) = (plural(summary.calls(), "call"), bytes(summary.peak_used()));
     let mut lines = vec![format!("recorded {calls} to {}; the peak was {peak}", path.display())];
     lines.extend(
-        warnings(trace, &summary).iter().map(|warning| format!("  warning: {}", prose(warning))),
+        trace.warnings(summary.lost).iter().map(|warning| format!("  warning: {}", prose(warning))),
     );
 
     let purpose = if summary.end.events <= QUICK {

@@ -9,9 +9,10 @@ use serde::Serialize;
 
 use super::document::{Document, Part, Table, clean, prose};
 use super::sections::bucket_name;
-use super::{At, data, markdown, text, write_json};
+use super::{At, markdown, text, write_json};
+use crate::event::Layout;
 use crate::model::sites::ByStack;
-use crate::model::{Heap, buckets};
+use crate::model::{Figures, Heap, buckets};
 use crate::trace::Trace;
 use crate::units::{UNKNOWN, bytes, count, or_unknown, signed_bytes};
 
@@ -25,24 +26,24 @@ pub enum DiffFormat {
     Json,
 }
 
-type Figure = (&'static str, fn(&Heap) -> Option<u64>);
+type Figure = (&'static str, fn(&Heap, &Figures) -> Option<u64>);
 
 /// Each is summed over the heaps of a kind. Peaks and counts are of the history up to the moment.
 const SIZES: [Figure; 8] = [
-    ("requested", |heap| heap.figures().requested),
-    ("used", |heap| heap.figures().used),
-    ("pending", |heap| Some(heap.figures().pending)),
-    ("stranded", |heap| heap.figures().stranded),
-    ("idle", |heap| heap.figures().idle),
-    ("reserved", |heap| heap.figures().reserved),
-    ("peak_used", |heap| heap.peak().used),
-    ("peak_reserved", |heap| heap.peak().reserved),
+    ("requested", |_, figures| figures.requested),
+    ("used", |_, figures| figures.used),
+    ("pending", |_, figures| Some(figures.pending)),
+    ("stranded", |_, figures| figures.stranded),
+    ("idle", |_, figures| figures.idle),
+    ("reserved", |_, figures| figures.reserved),
+    ("peak_used", |heap, _| heap.peak().used),
+    ("peak_reserved", |heap, _| heap.peak().reserved),
 ];
 const COUNTS: [Figure; 4] = [
-    ("live_blocks", |heap| Some(heap.figures().live_blocks)),
-    ("allocs", |heap| Some(heap.counts.allocs)),
-    ("frees", |heap| Some(heap.counts.frees)),
-    ("failed", |heap| Some(heap.counts.failed)),
+    ("live_blocks", |_, figures| Some(figures.live_blocks)),
+    ("allocs", |heap, _| Some(heap.counts.allocs)),
+    ("frees", |heap, _| Some(heap.counts.frees)),
+    ("failed", |heap, _| Some(heap.counts.failed)),
 ];
 
 /// One trace at one moment.
@@ -111,18 +112,25 @@ impl Held {
 
 impl Side {
     pub fn new(name: String, trace: &Trace, at: At) -> Result<Self> {
-        let summary = trace.summary()?;
-        let model = At::model(Some(at), trace, &summary)?;
-        let warnings = data::warnings(trace, &summary)
+        let model = At::model(Some(at), trace)?;
+        let warnings = trace
+            .warnings(trace.summary()?.lost)
             .into_iter()
+            .chain(At::warning(Some(at), &model))
             .map(|text| format!("{name}: {text}"))
             .collect();
         let mut totals = BTreeMap::new();
         let mut by_bucket = [Held::default(); buckets::COUNT];
         for heap in model.heaps() {
+            // Only a look at an arena's blocks tells its stranded bytes.
+            let figures = if heap.info.layout == Layout::Arena {
+                heap.survey().figures
+            } else {
+                heap.figures()
+            };
             for (place, (_, figure)) in SIZES.iter().chain(&COUNTS).enumerate() {
                 let sum = totals.entry((heap.info.kind.name(), place)).or_insert(Some(0u64));
-                *sum = sum.zip(figure(heap)).map(|(sum, more)| sum.saturating_add(more));
+                *sum = sum.zip(figure(heap, &figures)).map(|(sum, more)| sum.saturating_add(more));
             }
             for block in model.own_blocks(heap).filter(|block| !block.pending) {
                 by_bucket[usize::from(block.bucket)].add(block.used, 1);

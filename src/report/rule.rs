@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 
 use super::Report;
 use super::data::HeapReport;
-use crate::event::HeapKind;
+use crate::event::{Gap, HeapKind};
 use crate::findings::Kind;
-use crate::import::{self, NOTHING_RECORDED};
+use crate::import;
 use crate::units::{self, bytes, count, percent};
 
 #[derive(Clone, Debug)]
@@ -135,33 +135,35 @@ impl Report {
     /// Why rules that do not trip prove nothing, if that is so.
     pub fn missing_evidence(&self, rules: &[Rule]) -> Option<String> {
         let trace = &self.source.trace;
-        if !trace.is_whole() {
-            let inherited = || "a file that it was made from was cut short or damaged".into();
-            Some(trace.integrity().warning().unwrap_or_else(inherited))
-        } else if self.lost_events > 0 {
-            Some(units::lost_calls(self.lost_events))
-        } else if import::is_empty(trace, &self.source.summary) {
-            Some(NOTHING_RECORDED.into())
-        } else {
-            let warnings = &trace.catalog().warnings;
-            warnings.iter().find(|it| rules.iter().any(|rule| rule.is_blinded_by(it))).cloned()
-        }
+        let lost = || (self.lost_events > 0).then(|| units::lost_calls(self.lost_events));
+        let empty =
+            || import::is_empty(trace, &self.source.summary).then(|| Gap::NOTHING_RECORDED.into());
+        let blinds = |warning: &&String| {
+            Gap::told_by(warning)
+                .is_some_and(|gap| rules.iter().any(|rule| !rule.holds_despite(gap)))
+        };
+        let told = || trace.catalog().warnings.iter().find(blinds).cloned();
+        trace.damage().or_else(lost).or_else(empty).or_else(told)
     }
 }
 
 impl Rule {
-    /// Whether a warning tells of calls that could have tripped it. Their number is not known, so
-    /// these words are all that a trace has of them.
-    fn is_blinded_by(&self, warning: &str) -> bool {
-        let is_of_the_host = matches!(
-            self.test,
-            Test::Finding(Some(Kind::Oom | Kind::Leak | Kind::Pinned | Kind::Stall | Kind::Churn))
-                | Test::Above(Figure::Reserved, _)
-                | Test::AtLeast(Figure::Reserved, _)
-        );
-        match warning.split_once(" are not recorded: ") {
-            Some((calls, _)) => !(is_of_the_host && calls.contains("in-kernel heap calls")),
-            None => warning.ends_with(NOTHING_RECORDED),
+    /// Whether nothing in the gap could have tripped it.
+    fn holds_despite(&self, gap: Gap) -> bool {
+        use Figure::{Fragmentation, Lost, Reserved, Used};
+        use Kind::{Churn, Leak, Oom, Pinned, Stall};
+        match (gap, self.test) {
+            (Gap::KernelCalls, Test::Finding(kind)) => {
+                matches!(kind, Some(Oom | Leak | Pinned | Stall | Churn))
+            }
+            (Gap::KernelCalls, Test::Above(figure, _) | Test::AtLeast(figure, _)) => {
+                matches!(figure, Reserved)
+            }
+            (Gap::History, Test::Finding(kind)) => kind == Some(Pinned),
+            (Gap::History, Test::Above(figure, _) | Test::AtLeast(figure, _)) => {
+                matches!(figure, Reserved | Used | Fragmentation | Lost)
+            }
+            (Gap::Everything | Gap::HostCalls, _) => false,
         }
     }
 

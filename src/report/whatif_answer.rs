@@ -143,9 +143,9 @@ impl WhatIfAnswer<'_> {
             if recorded.failed > 0 { "ran out of memory" } else { "" },
         )?;
         for (name, each) in names.iter().zip(&outcome.predictions) {
-            let change = recorded.peak_reserved.filter(|&peak| peak > 0).map(|peak| {
-                format!("{:+.1}%", (each.peak_reserved as f64 / peak as f64 - 1.0) * 100.0)
-            });
+            let change = outcome.change(each).zip(recorded.peak_reserved.filter(|&peak| peak > 0));
+            let change =
+                change.map(|(bytes, peak)| format!("{:+.1}%", bytes as f64 / peak as f64 * 100.0));
             let fits = each
                 .fits
                 .map(|fits| if fits { "yes" } else { "no" })

@@ -9,8 +9,10 @@ use std::sync::Arc;
 use super::columns::Decoder;
 use super::frame::{Entry, Header, MAGIC, MAX_DEFINITIONS, PREAMBLE_SIZE, VERSION, kind};
 use super::{Cursor, Error, Result, pipeline};
+use crate::event::Gap;
 use crate::event::{Catalog, Definition, Event, Nanos};
 use crate::model::{Counts, Model, Moment, Observer, Summary};
+use crate::units;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Integrity {
@@ -24,7 +26,7 @@ pub enum Integrity {
 
 impl Integrity {
     /// What to tell someone who reads the figures.
-    pub fn warning(self) -> Option<String> {
+    fn warning(self) -> Option<String> {
         match self {
             Self::Whole => None,
             Self::Growing => Some("the trace is still being recorded".into()),
@@ -59,6 +61,11 @@ impl Trace {
     /// Whether the file starts as a trace does, of whatever version and in whatever state.
     pub fn is_one(path: &Path) -> bool {
         File::open(path).is_ok_and(|file| has_magic(&file))
+    }
+
+    /// Whether a recorder is writing to the file.
+    pub fn is_being_recorded(path: &Path) -> bool {
+        Self::is_one(path) && File::open(path).is_ok_and(|file| is_locked(&file))
     }
 
     pub fn from_file(file: File) -> Result<Self> {
@@ -110,21 +117,13 @@ impl Trace {
         if self.integrity != Integrity::Growing {
             return Ok(false);
         }
-        let (before, being_written) = (self.scanned, self.is_locked());
+        let (before, being_written) = (self.scanned, is_locked(&self.file));
         let scanned = self.scan();
         self.note_damage(scanned)?;
         if self.integrity == Integrity::Growing && !being_written {
             self.integrity = Integrity::CutShort;
         }
         Ok(self.scanned != before || self.integrity != Integrity::Growing)
-    }
-
-    fn is_locked(&self) -> bool {
-        let attempt = self
-            .file
-            .try_lock_shared()
-            .and_then(|()| self.file.unlock().map_err(TryLockError::Error));
-        matches!(attempt, Err(TryLockError::WouldBlock))
     }
 
     fn scan(&mut self) -> Result<()> {
@@ -199,6 +198,25 @@ impl Trace {
     /// Neither this file nor one that it was made from is cut short, damaged or still growing.
     pub fn is_whole(&self) -> bool {
         self.integrity == Integrity::Whole && !self.catalog.recording.incomplete
+    }
+
+    /// Why it is not whole, if it is not.
+    pub fn damage(&self) -> Option<String> {
+        let inherited = || "its source was cut short or damaged".into();
+        self.integrity.warning().or_else(|| self.catalog.recording.incomplete.then(inherited))
+    }
+
+    /// What whoever reads its figures must know, given the calls that it has `lost`.
+    pub fn warnings(&self, lost: u64) -> Vec<String> {
+        let empty = self.catalog.processes.is_empty().then(|| Gap::NOTHING_RECORDED.into());
+        let lost = (lost > 0).then(|| {
+            format!(
+                "{}; figures after the gap are inferred, and raise no leak or bad_free",
+                units::lost_calls(lost)
+            )
+        });
+        let own = [self.damage(), empty, lost].into_iter().flatten();
+        own.chain(self.catalog.warnings.iter().cloned()).collect()
     }
 
     /// After the last event.
@@ -334,6 +352,11 @@ impl Trace {
 fn within(positions: &Range<u64>, first: u64, count: usize) -> Range<usize> {
     let end = positions.end.saturating_sub(first).min(count as u64);
     positions.start.saturating_sub(first).min(end) as usize..end as usize
+}
+
+fn is_locked(file: &File) -> bool {
+    let attempt = file.try_lock_shared().and_then(|()| file.unlock().map_err(TryLockError::Error));
+    matches!(attempt, Err(TryLockError::WouldBlock))
 }
 
 fn has_magic(file: &File) -> bool {

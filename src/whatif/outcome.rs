@@ -40,6 +40,18 @@ pub struct Prediction {
 }
 
 impl Outcome {
+    pub const OMITTED: &str = "refused requests are left out, since the trace does not tell what limit they met; `whatif --memory` gives one";
+
+    pub fn omits_failures(&self) -> bool {
+        self.recorded.failed > 0 && self.memory.is_none()
+    }
+
+    /// The bytes over the recorded peak. A run that is refused memory stops short of its own.
+    pub fn change(&self, prediction: &Prediction) -> Option<i64> {
+        let recorded = self.recorded.peak_reserved.filter(|_| prediction.fits != Some(false))?;
+        Some(prediction.peak_reserved.wrapping_sub(recorded) as i64)
+    }
+
     pub fn find(&self, config: &Config) -> Option<&Prediction> {
         self.predictions.iter().find(|prediction| prediction.config == *config)
     }

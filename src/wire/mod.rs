@@ -24,6 +24,8 @@ pub mod env {
     pub const STACKS: &str = "GPUHEAP_TOP_STACKS";
     /// Set for `--capture cupti`: the path of libcupti, or empty to look for it.
     pub const CUPTI: &str = "GPUHEAP_TOP_CUPTI";
+    /// Set under the live view: the inode of the file that stands in for the command's terminal.
+    pub const LOG: &std::ffi::CStr = c"GPUHEAP_TOP_LOG";
 
     /// The process's rank, as torchrun, MPI or Slurm gives it; the innermost launcher first.
     pub fn rank() -> Option<u32> {

@@ -19,7 +19,7 @@ pub struct Machine {
 pub fn survey() -> Result<Machine> {
     // cudarc would panic without one.
     ensure!(launch::has_driver(), launch::NO_DRIVER);
-    result::init()
+    launch::without_signals(result::init)
         .map_err(|error| anyhow!("the CUDA driver finds no usable GPU ({:?})", error.0))?;
     let mut version = 0;
     // SAFETY: the driver writes one integer.

@@ -1,6 +1,6 @@
 //! `demo`, `doctor` and `manual`, where there is no GPU.
 
-use crate::support::{Scratch, stderr, succeeded};
+use crate::support::{BINARY, Scratch, stderr, succeeded};
 
 #[test]
 fn the_demo_says_that_there_is_no_gpu_and_replays_a_recording() {
@@ -53,5 +53,22 @@ fn an_option_of_a_program_or_of_a_misspelt_subcommand_gets_the_hint() {
         let output = Scratch::new().run(&line.split(' ').collect::<Vec<_>>());
         assert_eq!(output.status.code(), Some(2));
         assert!(stderr(&output).contains(hint), "{line}: {}", stderr(&output));
+    }
+}
+
+#[test]
+fn bash_completes_a_subcommands_options_and_their_values() {
+    let script = r#"
+        source <("$0" manual --completions bash)
+        COMP_WORDS=(gpuheap-top "$@") COMP_CWORD=$#
+        _gpuheap__top gpuheap-top "${@: -1}" "${@: -2:1}"
+        echo "${COMPREPLY[@]}""#;
+    for (typed, offered) in [
+        (["report", "--format", ""], "text md json html\n"),
+        (["report", "a.ghtrace", "--fa"], "--fail-on\n"),
+    ] {
+        let scratch = Scratch::new();
+        let bash = scratch.command("bash").args(["-c", script, BINARY]).args(typed).output();
+        assert_eq!(String::from_utf8(succeeded(bash.unwrap()).stdout).unwrap(), offered);
     }
 }

@@ -5,7 +5,9 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::support::{BINARY, MIB, Scratch, TRACE, assert_has, build, heap, stderr, succeeded};
+use crate::support::{
+    BINARY, MIB, Scratch, TRACE, assert_has, build, eventually, heap, source, stderr, succeeded,
+};
 
 #[test]
 fn churn_is_counted_exactly() {
@@ -190,4 +192,36 @@ fn output_goes_to_a_dash_and_a_missing_folder_is_named() {
             "gpuheap-top: cannot write no/file: there is no such folder\n"
         );
     }
+}
+
+#[test]
+fn a_trace_that_is_being_recorded_is_not_replaced_even_by_force() {
+    let scratch = Scratch::new();
+    let mut first =
+        scratch.tool(&["record", "-o", TRACE, "--", "cat"]).stdin(Stdio::piped()).spawn().unwrap();
+    eventually(|| scratch.path(TRACE).exists().then_some(()));
+    let strand = source("traces/strand.ghtrace");
+    for second in [
+        &["record", "--force", "-o", TRACE, "--", "true"][..],
+        &["report", strand.to_str().unwrap(), "--force", "-o", TRACE],
+    ] {
+        assert!(stderr(&scratch.run(second)).contains("is being recorded"), "{second:?}");
+    }
+    assert!(first.wait().unwrap().success());
+    assert_has(&scratch.report(TRACE, "end"), json!({ "title": "cat", "complete": true }));
+}
+
+#[test]
+fn slips_in_names_get_their_cause() {
+    let scratch = Scratch::new();
+    std::fs::write(scratch.path("train.py"), "").unwrap();
+    for (args, said) in [
+        (&["record", "--", "train.py"][..], "as in `python train.py`"),
+        (&["record", "-o", "-", "--", "true"], "standard output is the command's"),
+        (&["record", "-o", "new/", "--", "true"], "not a folder's"),
+    ] {
+        let run = scratch.run(args);
+        assert!(run.status.code() == Some(2) && stderr(&run).contains(said), "{}", stderr(&run));
+    }
+    assert_eq!(std::fs::read_dir(scratch.path("")).unwrap().count(), 1);
 }

@@ -2,11 +2,14 @@
 
 mod hostile;
 mod html;
+mod moments;
+mod outputs;
 
 use gpuheap_top::event::{Fact, ProcessInfo, Registrar};
 use gpuheap_top::trace::Writer;
 use serde_json::{Value, json};
 
+use crate::import::made::{segment, snapshot};
 use crate::support::{MIB, Scratch, TRACE, assert_has, build, source, stderr, succeeded};
 
 fn path(file: &str) -> String {
@@ -175,6 +178,19 @@ fn a_gate_does_not_pass_on_missing_evidence() {
         gate(&[TRACE], rule, 2, "in-kernel heap calls of");
     }
     gate(&[TRACE], "oom,leak,pinned,stall,churn,reserved>1GiB", 0, "");
+
+    let segments = [segment(0, &[("active_allocated", 2 * MIB, 2 * MIB)])];
+    std::fs::write(scratch.path("still"), snapshot(&segments, &[])).unwrap();
+    for rule in ["any", "oom", "leak", "failed>0", "peak>1GiB"] {
+        gate(&["still"], rule, 2, "_record_memory_history");
+    }
+    gate(&["still"], "pinned,used>1GiB,reserved>1GiB,fragmentation>50%", 0, "");
+
+    scratch.stdout(&["export", "cut", "--format", "ghtrace", "-o", "copy"]);
+    assert_eq!(
+        scratch.report("copy", "end")["warnings"],
+        json!(["its source was cut short or damaged"])
+    );
 
     let old = build::compile("tests/programs/old_version.c", "old_version", &["-l:libcuda.so.1"]);
     succeeded(scratch.tool(&["record", "-o", "old", "--"]).arg(old).output().unwrap());

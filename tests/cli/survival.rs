@@ -115,7 +115,9 @@ fn a_full_disk_is_named_and_what_was_written_opens() {
 fn a_killed_launcher_and_a_signal_to_the_whole_job_cost_nothing() {
     let scratch = Scratch::new();
     let mut puppet = Puppet::start(&scratch);
-    kill_process(puppet.recorder, Signal::TERM).unwrap();
+    for signal in [Signal::TERM, Signal::QUIT, Signal::ALARM, Signal::USR1] {
+        kill_process(puppet.recorder, signal).unwrap();
+    }
     puppet.launcher.kill().unwrap();
     puppet.run(1000);
     puppet.launcher.wait().unwrap();

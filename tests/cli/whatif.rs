@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::import::made::{entry, segment, snapshot};
 use crate::import::{data, expected};
-use crate::support::{MIB, Scratch, assert_has, source, stderr};
+use crate::support::{MIB, Scratch, TRACE, assert_has, source, stderr};
 
 fn whatif(file: &str, options: &[&str]) -> Value {
     let args = [&["whatif", file, "--format", "json"], options].concat();
@@ -116,4 +116,41 @@ fn a_search_that_gains_nothing_says_why() {
     says("cases/too-large", &[], "more than the whole card");
     says("cases/pinned-segment", &[], "after the peak is not compared");
     says("churn", &[], "buckets:128MiB 32 KiB -98.4%");
+}
+
+#[test]
+fn a_cut_trace_with_a_cap_keeps_its_layout() {
+    let (scratch, whole) = (Scratch::new(), source("traces/cases/fragmented.ghtrace"));
+    scratch.stdout(&[
+        "export",
+        whole.to_str().unwrap(),
+        "--from",
+        "7.12s",
+        "--format",
+        "ghtrace",
+        "-o",
+        "cut",
+    ]);
+    let answer = whatif(scratch.path("cut").to_str().unwrap(), &["--config", "default"]);
+    assert_eq!(answer["results"][0]["fits"], false);
+}
+
+#[test]
+fn what_a_simulation_leaves_out_is_said() {
+    let log = data("h100-rmm.dev0.csv");
+    assert!(whatif(&log, &[])["warnings"].to_string().contains("refused requests are left out"));
+    assert_eq!(whatif(&log, &["--memory", "8GiB"])["warnings"], json!([]));
+
+    let scratch = Scratch::new()
+        .with_env("PYTORCH_CUDA_ALLOC_CONF", "large_segment_size_mb:64,max_split_size_mb:128");
+    scratch.record("plain", &["churn"]);
+    let warnings = &whatif(scratch.path(TRACE).to_str().unwrap(), &[])["warnings"];
+    assert_eq!(*warnings, json!(["the run's `large_segment_size_mb:64` is not simulated"]));
+}
+
+#[test]
+fn a_run_that_stops_for_lack_of_memory_saves_nothing() {
+    let said =
+        Scratch::new().stdout(&["whatif", &data("h100-oom.default.pickle"), "--memory", "24"]);
+    assert!(said.contains("No setting fits") && !said.contains('%'), "{said}");
 }

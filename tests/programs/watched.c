@@ -11,7 +11,6 @@ int main(int argc, char **argv) {
     use_device(0);
     allocate(6 * MIB);
     printf("\033[2J\033[31mfirst\033[0m line\n10%%\r100%% done\n");
-    fflush(stdout);
     // A test that fails removes the folder, and must not leave this behind.
     char folder[4096];
     while (access("go", F_OK) != 0 && getcwd(folder, sizeof folder)) usleep(10000);

@@ -17,6 +17,7 @@ use crate::agent::driver::sys::{
 use crate::agent::driver::{beside_capture, driver, query};
 use crate::agent::ledger::Meter;
 use crate::agent::session::Session;
+use crate::event::{Gap, LedgerRow};
 use crate::image::{self, Arch, Image, Program, Target};
 
 interceptors! { |session, real|
@@ -130,7 +131,7 @@ impl Load {
         loaded.into_iter().for_each(|loaded| images::add(handle, loaded));
         if let Err(error) = found {
             self.session
-                .warn(format!("any in-kernel heap calls of one module are not recorded: {error}"));
+                .warn(Gap::kernel_calls("one module, if it makes any,", &error.to_string()));
         }
         if let Some((context, meter)) = &mut meter {
             lookups::book(self.session, context, meter, Subject::Image(handle));
@@ -210,7 +211,7 @@ fn unload(session: &'static Session, handle: usize, real: impl FnOnce() -> CUres
         images::add(handle, loaded);
     }
     if let Some((context, mut meter)) = meter {
-        meter.charge(context, crate::event::LedgerRow::Modules);
+        meter.charge(context, LedgerRow::Modules);
     }
     result
 }

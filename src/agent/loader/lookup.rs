@@ -14,6 +14,7 @@ use crate::agent::driver::sys::{CUDA_SUCCESS, CUresult};
 use crate::agent::guard::{Inside, contained};
 use crate::agent::hook::Hook;
 use crate::agent::{hooks, session};
+use crate::event::Gap;
 
 type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
@@ -171,8 +172,7 @@ unsafe fn wrap(result: CUresult, name: *const c_char, found: *mut *mut c_void) -
         *found = hook.wrapper.cast_mut();
     } else if versions().all(|hook| hook.wrapper != *found) {
         let name = name.to_string_lossy();
-        let warning =
-            format!("calls of {name} are not recorded: the program uses an unknown version");
+        let warning = Gap::host_calls(&name, "the program uses an unknown version");
         contained(|| session::get().map(|session| session.warn(warning)));
     }
     result

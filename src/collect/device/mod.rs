@@ -13,6 +13,7 @@ use std::os::fd::OwnedFd;
 
 use super::history::Turn;
 use super::process::Activity;
+use crate::event::Gap;
 use crate::event::{KernelId, KernelInfo, Nanos};
 use crate::wire::device::{DeviceMemory, DeviceNote};
 use context::{ContextHeap, Heaps};
@@ -50,8 +51,7 @@ impl Device {
             DeviceNote::Kernel { id, context, info, place } => {
                 let name = attribution::demangle(&info.name);
                 if let Some(reason) = &info.uncovered {
-                    turn.history
-                        .warn(format!("in-kernel heap calls of {name} are not recorded: {reason}"));
+                    turn.history.warn(Gap::kernel_calls(&name, reason));
                     self.context(context).unseen_calls = true;
                 }
                 let (process, device) = (turn.process, turn.device_of(context));

@@ -29,9 +29,10 @@ const VALUES: [(&str, &str); 4] = [
 /// A call from a kernel has no stack, so its kernel stands in for one.
 type Origin = (HeapId, StackId, KernelSetId);
 
-pub fn write(source: Source, at: Option<At>, out: impl Write) -> Result<()> {
+/// Returns what the user should know.
+pub fn write(source: Source, at: Option<At>, out: impl Write) -> Result<Vec<String>> {
     let (trace, catalog) = (source.trace, &**source.trace.catalog());
-    let moment = At::model(at, trace, &trace.summary()?)?;
+    let moment = At::model(at, trace)?;
     let mut sums = HashMap::<Origin, [i64; VALUES.len()]>::default();
     let mut add = |origin, first: usize, bytes: u64| {
         let values = &mut sums.entry(origin).or_default()[first..];
@@ -80,7 +81,8 @@ pub fn write(source: Source, at: Option<At>, out: impl Write) -> Result<()> {
     };
     let mut out = GzEncoder::new(out, Compression::fast());
     out.write_all(&profile.encode_to_vec())?;
-    Ok(out.try_finish()?)
+    out.try_finish()?;
+    Ok(Vec::from_iter(At::warning(at, &moment)))
 }
 
 struct Builder<'a> {

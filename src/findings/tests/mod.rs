@@ -55,6 +55,7 @@ impl Run {
         history.define(Definition::Device(DeviceInfo {
             process,
             total: Some(CARD),
+            uuid: Some("card".into()),
             ..DeviceInfo::default()
         }));
         let driver =

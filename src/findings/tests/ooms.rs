@@ -105,6 +105,26 @@ fn held_by_another_process_also_where_pids_cannot_be_matched() {
 }
 
 #[test]
+fn held_by_another_process_that_is_recorded_too() {
+    for process_used in [Some(0), None] {
+        let mut run = Run::new();
+        let process = run.history.process(ProcessInfo::default());
+        let uuid = Some("card".into());
+        run.history.define(Definition::Device(DeviceInfo {
+            process,
+            uuid,
+            ..DeviceInfo::default()
+        }));
+        run.heap =
+            run.history.heap(HeapInfo::new(process, 0, HeapKind::Driver, Layout::Pages(2 * MIB)));
+        run.alloc(StackId::NONE, 70 * GIB);
+        run.heap = run.driver;
+        sample(&mut run, process_used, 70 * GIB);
+        says(&refused(run, 20 * GIB, Verdict::HeldElsewhere), "70 GiB by other processes");
+    }
+}
+
+#[test]
 fn held_by_a_pool_whose_inside_is_not_visible() {
     let mut run = Run::torch();
     let (function, library) =

@@ -64,7 +64,10 @@ pub fn import(
     out: &mut Registrar<impl Sink>,
 ) -> Result<()> {
     if let Some(column) = header.missing() {
-        bail!("line {}: an RMM log needs a `{column}` column", header.lines_before + 1);
+        bail!(
+            "line {}: an RMM log needs a `{column}` column, and no other CSV can be read",
+            header.lines_before + 1
+        );
     }
     let process = out.process(ProcessInfo { name: name.into(), ..ProcessInfo::default() });
     let ordinal =

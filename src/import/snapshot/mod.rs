@@ -16,6 +16,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::input::Input;
 use super::pickle;
+use crate::event::Gap;
 use crate::event::{
     Certainty, Definition, DeviceInfo, HeapInfo, HeapKind, Layout, Nanos, ProcessId, ProcessInfo,
     Recording, Registrar, Setting, Sink, Source,
@@ -128,6 +129,8 @@ fn devices<'a>(tables: &'a Tables, snapshot: &Snapshot) -> Result<BTreeMap<u32, 
 fn warn(devices: &BTreeMap<u32, Device>, out: &mut Registrar<impl Sink>) {
     if devices.is_empty() {
         out.warn("the snapshot is empty: PyTorch held no GPU memory when it was taken");
+    } else if devices.values().all(|device| device.history.nodes.is_empty()) {
+        out.warn(Gap::NO_HISTORY);
     }
     if let uneven @ 1.. = devices.values().map(|device| device.uneven).sum::<usize>() {
         out.warn(format!("in {uneven} of the snapshot's segments, the blocks do not add up to it"));

@@ -9,12 +9,10 @@ use serde::Serialize;
 
 use super::At;
 use crate::event::{Catalog, ExitStatus, Nanos, ProcessId};
-use crate::findings::{self, Detector, Finding, Kind};
-use crate::import::NOTHING_RECORDED;
+use crate::findings::{self, Detector, Finding};
 use crate::model::sites::{ByStack, OwnerUse, SiteUse};
 use crate::model::{BucketCaches, CacheConfig, Model, Moment, Observer, Step, Summary};
 use crate::trace::{Cursor, Trace};
-use crate::units;
 use crate::whatif::{Outcome, WhatIf};
 pub use heap::{HeapReport, Quantiles};
 pub use kernel::KernelReport;
@@ -164,10 +162,7 @@ impl Report {
         let outcomes = outcomes.transpose()?.unwrap_or_default();
         findings::quote(&mut findings, &outcomes);
 
-        // The findings know better than the summary which refusals reached the program.
-        let failures =
-            findings.iter().filter(|found| matches!(found.kind, Kind::Oom | Kind::KernelHeap));
-        summary.first_oom = failures.map(|failure| failure.moment).min();
+        summary.first_oom = findings::first_oom(&findings);
         let position = At::position(at, trace, &summary)?;
         if position != expected {
             let mut cursor = Cursor::default();
@@ -210,7 +205,7 @@ impl Report {
             events: summary.calls(),
             lost_events: summary.lost,
             complete: trace.is_whole() && summary.lost == 0,
-            warnings: warnings(trace, &summary),
+            warnings: trace.warnings(summary.lost),
             duration: catalog.recording.timed.then_some(summary.end.time),
             exit_code: if let Some(ExitStatus::Code(code)) = summary.exit {
                 Some(code)
@@ -247,17 +242,4 @@ impl FindingReport {
 pub fn simulate(trace: &Trace, mut whatif: WhatIf, reached: &dyn Fn(u64)) -> Result<Vec<Outcome>> {
     trace.replay_telling(&mut whatif, reached)?;
     Ok(whatif.finish())
-}
-
-/// What whoever reads the figures must know.
-pub fn warnings(trace: &Trace, summary: &Summary) -> Vec<String> {
-    let lost = (summary.lost > 0).then(|| {
-        format!(
-            "{}; figures after the gap are inferred, and raise no leak or bad_free",
-            units::lost_calls(summary.lost)
-        )
-    });
-    let empty = trace.catalog().processes.is_empty().then(|| NOTHING_RECORDED.into());
-    let recorded = trace.catalog().warnings.iter().cloned();
-    trace.integrity().warning().into_iter().chain(empty).chain(lost).chain(recorded).collect()
 }

@@ -27,12 +27,10 @@ impl Report {
                 answer((recorded.failed > 0).then_some(false)),
             ];
             let predicted = outcome.predictions.iter().take(Detail::BRIEF.rows).map(|each| {
-                let change =
-                    recorded.peak_reserved.map(|real| each.peak_reserved.wrapping_sub(real) as i64);
                 vec![
                     each.config.to_string(),
                     bytes(each.peak_reserved),
-                    change.map(signed_bytes).unwrap_or_default(),
+                    outcome.change(each).map(signed_bytes).unwrap_or_default(),
                     count(each.driver_calls),
                     answer(each.fits),
                 ]
@@ -45,6 +43,7 @@ impl Report {
                 detail.rows,
             );
             parts.extend(table.captioned(self.heap_name(heap)).part());
+            parts.extend(outcome.omits_failures().then(|| Part::note(Outcome::OMITTED)));
             parts.push(Part::note(match outcome.best() {
                 Some(best) => format!("Best: {}", best.config.advice()),
                 None if outcome.none_fits() => "No setting fits.".into(),

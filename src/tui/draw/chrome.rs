@@ -41,7 +41,7 @@ pub fn warnings(app: &App) -> Vec<String> {
     let kernels = app.history().into_iter().flat_map(|history| &history.kernels);
     let uncovered = kernels.filter(|kernel| kernel.usage.info.uncovered.is_some()).count() as u64;
     let own = [
-        integrity.warning().filter(|_| integrity != Integrity::Growing),
+        app.trace.damage().filter(|_| integrity != Integrity::Growing),
         lost.map(|lost| {
             format!("{}; figures after that are inferred (~)", units::lost_calls(lost))
         }),

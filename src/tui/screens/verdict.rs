@@ -4,7 +4,9 @@ use ratatui::style::{Color, Stylize};
 use ratatui::text::Line;
 
 use super::findings::NOTHING_FOUND;
+use crate::event::Gap;
 use crate::findings::{Finding, Kind};
+use crate::trace::Integrity;
 use crate::tui::app::App;
 use crate::tui::draw::{names, theme, wrap};
 use crate::tui::work::scene::Scene;
@@ -33,7 +35,9 @@ pub fn headline(finding: &Finding) -> (String, Color) {
 pub fn lines(app: &App, width: u16, most: usize) -> Vec<Line<'static>> {
     let findings = app.history().and_then(|history| history.findings.as_deref());
     let now = app.scene().map(|scene| (is_fragmented(scene), state(app, scene)));
-    let whole = app.history().is_some_and(|history| history.lost == 0);
+    let whole = app.history().is_some_and(|history| history.lost == 0)
+        && (app.trace.is_whole() || app.trace.integrity() == Integrity::Growing)
+        && !app.catalog().warnings.iter().any(|warning| Gap::told_by(warning).is_some());
     let ((word, colour), reason, remedy) = match (findings, now) {
         (Some([first, ..]), _) => (headline(first), first.message.clone(), &*first.remedy),
         (_, Some((true, state))) => (("▲ FRAGMENTED".into(), theme::WARN), state, ""),

@@ -10,6 +10,7 @@ use crate::tui::draw::{Ui, names, theme};
 use crate::tui::work::AnyJob;
 use crate::tui::work::paint::Paint;
 use crate::units;
+use crate::whatif::Outcome;
 
 const COLUMNS: [Column; 6] = [
     Column::text("setting", 26, 56),
@@ -39,8 +40,16 @@ pub fn draw(ui: &mut Ui, area: Rect) {
             );
         }
     };
-    let (recorded, best) = (&outcome.recorded, outcome.best());
-    let advice = Constraint::Length(u16::from(best.is_some() && inside.height >= 6));
+    let recorded = &outcome.recorded;
+    let last_line: Option<Line> = match outcome.best() {
+        _ if outcome.omits_failures() => {
+            Some(format!("▲ {}", Outcome::OMITTED).fg(theme::WARN).into())
+        }
+        best => {
+            best.map(|best| vec!["→ ".fg(theme::GOOD).bold(), best.config.advice().bold()].into())
+        }
+    };
+    let advice = Constraint::Length(u16::from(last_line.is_some() && inside.height >= 6));
     let [list, advice] = Layout::vertical([Constraint::Fill(1), advice]).areas(inside);
     let peaks = outcome.predictions.iter().take(list.height.into()).map(|one| one.peak_reserved);
     let top = peaks.chain(recorded.peak_reserved).max().unwrap_or(0);
@@ -56,12 +65,11 @@ pub fn draw(ui: &mut Ui, area: Rect) {
                 if recorded.failed > 0 { "✖ failed" } else { "" }.fg(theme::BAD).into(),
             ];
         };
-        let change = recorded.peak_reserved.map(|peak| one.peak_reserved.wrapping_sub(peak) as i64);
         vec![
             one.config.to_string().into(),
             ui.meter(&[(one.peak_reserved, Paint::Used)], top, widths[1]),
             units::bytes(one.peak_reserved).into(),
-            match change {
+            match outcome.change(one) {
                 Some(less @ ..0) => units::signed_bytes(less).fg(theme::GOOD).into(),
                 Some(0) | None => Line::default(),
                 Some(more) => units::signed_bytes(more).into(),
@@ -74,8 +82,5 @@ pub fn draw(ui: &mut Ui, area: Rect) {
                 .into(),
         ]
     });
-    ui.lines(
-        advice,
-        best.map(|best| vec!["→ ".fg(theme::GOOD).bold(), best.config.advice().bold()].into()),
-    );
+    ui.lines(advice, last_line);
 }

@@ -13,7 +13,7 @@ use super::remedies::Check;
 use super::slabs::SlabWatch;
 use super::tally::{Tally, Totals};
 use crate::event::{Catalog, ExitStatus, Failure, HeapId, HeapKind, MarkKind, Nanos, ProcessId};
-use crate::findings::{Detector, Finding};
+use crate::findings::{self, Detector, Finding};
 use crate::model::{
     Counts, KernelUse, Model, Moment, Observer, Outlier, Point, Step, Summary, Timeline, Timing,
 };
@@ -217,7 +217,7 @@ impl Historian {
             first_use: first_uses.chain(failed.clone()).min().unwrap_or(0),
             last_use: last_uses.chain(failed).max().unwrap_or(summary.end.time),
             peak: summary.peak(),
-            default_moment: summary.default_moment(),
+            default_moment: findings::first_oom(findings).unwrap_or(summary.default_moment()),
             lost: summary.lost,
             exit: summary.exit,
             failures: summary.failures.clone(),

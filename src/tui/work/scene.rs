@@ -9,7 +9,7 @@ use super::job::{Link, Task};
 use super::log::Entry;
 use super::slabs::Slabs;
 use super::{map, sites};
-use crate::event::{Catalog, HeapId, HeapKind, Layout};
+use crate::event::{Catalog, HeapId, Layout};
 use crate::model::{BucketUse, Figures, Heap, Ledger, Model, Moment, Step, buckets};
 use crate::trace::{Cursor, Integrity, Trace};
 use crate::tui::filter::Filter;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crossterm::event::{Event, KeyCode};
 use gpuheap_top::event::{HeapInfo, HeapKind, Layout, StackId};
+use gpuheap_top::export::Source;
 use gpuheap_top::model::CacheConfig;
 use gpuheap_top::report::Report;
 use gpuheap_top::trace::{Trace, Writer};
@@ -11,6 +12,7 @@ use gpuheap_top::tui::{Headless, Options, Screen};
 
 use super::story::{self, MS, story};
 use super::{real, view};
+use crate::import::made::{entry, segment, snapshot};
 use crate::support::{KIB, MIB, Scratch, eventually};
 
 /// Presses the keys, and checks for each text, with runs of spaces taken as one.
@@ -302,5 +304,40 @@ fn a_damaged_trace_is_cut_to_its_intact_part() {
         &mut view(&trace.unwrap(), 140, 40),
         "",
         &["the trace is damaged at byte", "of 32,768", "used 1 MiB"],
+    );
+}
+
+#[test]
+fn no_host_allocator_is_offered_for_a_kernels_heap() {
+    let mut view = view(&real("traces/cases/unchecked-null.ghtrace"), 140, 40);
+    expect(&mut view, "7w", &["no calls that another allocator could serve"]);
+}
+
+#[test]
+fn a_slab_from_before_a_cut_is_not_drawn_as_used() {
+    let whole = real("traces/cases/held-by-jax.ghtrace");
+    let cut = Source { trace: &whole, reached: &|_| {} }.between(4000 * MS, u64::MAX).unwrap();
+    let mut view = view(&cut, 140, 40);
+    let words = expect(&mut view, "\t", &["╭ vmm heap"]);
+    let (_, timeline) = words.split_once("╭ vmm heap").unwrap();
+    let (timeline, _) = timeline.split_once('╰').unwrap();
+    assert!(timeline.contains("▚▚▚▚") && !timeline.contains("████"), "{}", view.text());
+}
+
+#[test]
+fn a_source_without_a_clock_counts_its_entries() {
+    let (scratch, history) = (Scratch::new(), [entry("alloc", 0, 512), entry("alloc", 512, 512)]);
+    let blocks = [
+        ("active_allocated", 512, 512),
+        ("active_allocated", 512, 512),
+        ("inactive", 2 * MIB - 1024, 0),
+    ];
+    std::fs::write(scratch.path("s"), snapshot(&[segment(0, &blocks)], &history)).unwrap();
+    let words =
+        expect(&mut view(&real(scratch.path("s").to_str().unwrap()), 140, 40), "G", &["#2 "]);
+    assert!(!words.contains("#2,000"));
+    assert_eq!(
+        scratch.run(&["export", "s", "--from", "1us", "--format", "csv", "-o", "-"]).status.code(),
+        Some(2)
     );
 }

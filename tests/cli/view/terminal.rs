@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use portable_pty::{Child, CommandBuilder, ExitStatus, MasterPty, PtySize, native_pty_system};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{Scratch, TRACE, build, eventually, heap, source};
+use crate::support::{BINARY, Scratch, TRACE, build, eventually, heap, source};
 
 struct Terminal {
     master: Box<dyn MasterPty + Send>,
@@ -314,4 +314,20 @@ fn a_panic_gives_the_terminal_back_and_its_message_stays() {
     release(&scratch);
     assert!(!terminal.closed().success());
     terminal.shows("on purpose");
+}
+
+#[test]
+fn output_that_a_program_has_not_flushed_is_in_the_log_when_it_is_stopped() {
+    let watched = build::program("watched");
+    let python = ["python3", "-c", "import time; print('first'); time.sleep(600)"];
+    for command in [&[watched.to_str().unwrap()][..], &python] {
+        let scratch = Scratch::new();
+        let mut view = scratch.command("env");
+        view.args(["-u", "PYTHONUNBUFFERED", BINARY, "-o", TRACE, "--"]).args(command);
+        let mut terminal = Terminal::of(&scratch, &view);
+        let log = || std::fs::read_to_string(scratch.path("run.ghtrace.log")).ok();
+        eventually(|| log().filter(|log| log.contains("first")));
+        terminal.press("qs");
+        terminal.closed();
+    }
 }
