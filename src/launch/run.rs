@@ -25,7 +25,6 @@ use crate::wire::socket::{self, Message, Written};
 /// The hidden subcommand that runs the recorder. Its input is the socket, and its output the trace.
 pub const RECORDER_COMMAND: &str = "__recorder";
 const INJECTION: &str = "CUDA_INJECTION64_PATH";
-const UNBUFFERED: &str = "PYTHONUNBUFFERED";
 const NVTX: &str = "NVTX_INJECTION64_PATH";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -109,9 +108,6 @@ impl Run {
                 let file = file.as_file();
                 // Output to a file waits in a buffer, unseen by the view and lost at a signal.
                 command.env(env::LOG.to_str()?, file.metadata()?.ino().to_string());
-                if std::env::var_os(UNBUFFERED).is_none() {
-                    command.env(UNBUFFERED, "1");
-                }
                 in_own_session(&mut command)
                     .stdin(Stdio::null())
                     .stdout(file.try_clone()?)
@@ -119,12 +115,8 @@ impl Run {
             }
             None => relay = Some(Relay::begin(&mut command)),
         }
-        let command = command.spawn().map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound if Path::new(program).is_file() => anyhow!(
-                "cannot run {0}: write ./{0} for a program in this folder, or name its interpreter, as in `python {0}`", program.display()
-            ),
-            io::ErrorKind::NotFound => anyhow!("cannot run {}: no such program", program.display()),
-            _ => anyhow!("cannot run {}: {error}", program.display()),
+        let command = command.spawn().map_err(|error| {
+            anyhow!("cannot run {}: {}", program.display(), why_not(program.as_ref(), &error))
         })?;
         // The command runs now, and nothing that goes wrong may end this process before it.
         let _ = socket::send(&control, &Message::Started { pid: command.id() }, None);
@@ -163,6 +155,18 @@ impl Run {
     /// After the command has exited, waits until its events are in the trace.
     pub fn finish(self) -> Result<()> {
         answer(&self.control, &self.recorder)
+    }
+}
+
+fn why_not(program: &Path, error: &io::Error) -> String {
+    let name = program.display();
+    match (error.kind(), program.is_file(), program.parent() == Some("".as_ref())) {
+        (io::ErrorKind::NotFound, false, _) => "no such program".into(),
+        (io::ErrorKind::NotFound, true, false) => "its interpreter was not found".into(),
+        (io::ErrorKind::NotFound, true, true) => format!(
+            "write ./{name} for a program in this folder, or name its interpreter, as in `python {name}`"
+        ),
+        _ => error.to_string(),
     }
 }
 

@@ -46,6 +46,9 @@ pub struct Summary {
     sure_peak: (Moment, u64),
     /// A higher peak and its bytes, unless the block that made it turns out to be a nested heap's region.
     rival: Option<(Moment, u64)>,
+    /// Where a history starts midway, facts state its first blocks and regions one by one. Only the
+    /// bytes after the last of them were ever in use together.
+    restated: Option<(Moment, u64)>,
     #[serde(skip)]
     uncounted: Uncounted,
 }
@@ -97,12 +100,22 @@ impl Summary {
 
     /// The first moment of most used bytes in the innermost heaps.
     pub fn peak(&self) -> Moment {
-        self.rival.unwrap_or(self.sure_peak).0
+        self.highest().0
+    }
+
+    pub fn peak_used(&self) -> u64 {
+        self.highest().1
     }
 
     #[inline]
-    pub fn peak_used(&self) -> u64 {
-        self.rival.unwrap_or(self.sure_peak).1
+    fn highest(&self) -> (Moment, u64) {
+        let known @ (moment, bytes) = self.rival.unwrap_or(self.sure_peak);
+        self.restated.filter(|&(_, more)| more > bytes || moment.events == 0).unwrap_or(known)
+    }
+
+    #[inline]
+    fn used(&self) -> u64 {
+        self.innermost_used.max(0).unsigned_abs()
     }
 
     /// Where a report looks unless told otherwise.
@@ -155,7 +168,7 @@ impl Summary {
 
     #[inline]
     fn raise_peak(&mut self, heap: HeapId) {
-        let used = self.innermost_used.max(0).unsigned_abs();
+        let used = self.used();
         if used <= self.peak_used() {
             return;
         }
@@ -180,13 +193,36 @@ impl Summary {
             }
             // The pages of a segment that could not be completed.
             (_, Some(Fact::Failed(_)), Some(info)) if info.kind == HeapKind::Vmm => false,
-            (Action::Alloc(_), ..) | (_, Some(Fact::Present { .. }), _) if !lends => true,
+            (Action::Alloc(_), ..) if !lends => true,
             (_, Some(Fact::Ended { .. }), _) => true,
             _ if lends && step.removed.is_some() => true,
             _ => return,
         };
-        if let Some(rival) = self.rival.take().filter(|_| wins) {
-            self.sure_peak = rival;
+        match self.rival.take() {
+            Some(rival) if wins => self.sure_peak = rival,
+            _ if self.sure_peak.0.events == 0 => self.sure_peak.0 = self.end,
+            _ => {}
+        }
+    }
+
+    #[cold]
+    fn end_restating(&mut self, action: &Action) {
+        use Fact::{Cap, Mapped, Present, RegionAdded, ReleaseThreshold, Reserved};
+        if !matches!(
+            action.fact(),
+            Some(
+                Present { .. }
+                    | RegionAdded { .. }
+                    | Reserved { .. }
+                    | ReleaseThreshold { .. }
+                    | Cap { .. }
+                    | Mapped { .. }
+            )
+        ) {
+            let highest = self.highest();
+            if self.restated.take() == Some(highest) {
+                (self.sure_peak, self.rival) = (highest, None);
+            }
         }
     }
 
@@ -195,6 +231,9 @@ impl Summary {
             (list.len() < Summary::MAX_LISTED).then(|| list.push(item())).is_some()
         }
         let now = self.end;
+        if self.restated.is_some() || matches!(fact, Fact::Present { .. }) {
+            self.restated = Some((now, self.used()));
+        }
         match fact {
             Fact::Failed(failure) => {
                 list(&mut self.failures, || (now, *failure));
@@ -203,9 +242,6 @@ impl Summary {
                 if failure.is_out_of_memory() && !lends && self.first_oom.is_none() {
                     (self.first_oom, self.oom_heap) = (Some(now), Some(failure.heap));
                 }
-            }
-            Fact::Present { block, .. } if self.heap(block.heap).is_some() => {
-                self.raise_peak(block.heap)
             }
             Fact::Lost { process, .. } => {
                 list(&mut self.gaps, || (now, *process));
@@ -234,10 +270,13 @@ impl Observer for Summary {
     fn observe(&mut self, step: &Step, model: &Model) {
         self.adopt(model);
         self.end = model.moment();
+        let action = &step.event.action;
+        if self.restated.is_some() {
+            self.end_restating(action);
+        }
         if self.rival.is_some() {
             self.judge_rival(step, model);
         }
-        let action = &step.event.action;
         if let Some(heap) = action.heap().and_then(|id| model.heap(id)) {
             self.follow(heap);
             self.heaps[heap.id.index()].observe(step, heap, self.end, &mut self.uncounted);

@@ -9,6 +9,7 @@ use super::data::HeapReport;
 use crate::event::{Gap, HeapKind};
 use crate::findings::Kind;
 use crate::import;
+use crate::trace::Trace;
 use crate::units::{self, bytes, count, percent};
 
 #[derive(Clone, Debug)]
@@ -143,7 +144,9 @@ impl Report {
                 .is_some_and(|gap| rules.iter().any(|rule| !rule.holds_despite(gap)))
         };
         let told = || trace.catalog().warnings.iter().find(blinds).cloned();
-        trace.damage().or_else(lost).or_else(empty).or_else(told)
+        let damage =
+            (!trace.is_whole()).then(|| trace.damage().unwrap_or(Trace::INHERITED_DAMAGE.into()));
+        damage.or_else(lost).or_else(empty).or_else(told)
     }
 }
 

@@ -54,6 +54,8 @@ pub struct Trace {
 }
 
 impl Trace {
+    pub const INHERITED_DAMAGE: &str = "its source was cut short or damaged";
+
     pub fn open(path: &Path) -> Result<Self> {
         Self::from_file(File::open(path)?)
     }
@@ -200,10 +202,14 @@ impl Trace {
         self.integrity == Integrity::Whole && !self.catalog.recording.incomplete
     }
 
-    /// Why it is not whole, if it is not.
+    /// Why it is not whole, unless it is, or a warning in its catalog says so.
     pub fn damage(&self) -> Option<String> {
-        let inherited = || "its source was cut short or damaged".into();
-        self.integrity.warning().or_else(|| self.catalog.recording.incomplete.then(inherited))
+        let inherited = || Self::INHERITED_DAMAGE.into();
+        let tells =
+            |warning: &String| warning.contains("cut short") || warning.contains("is damaged");
+        let is_untold =
+            self.catalog.recording.incomplete && !self.catalog.warnings.iter().any(tells);
+        self.integrity.warning().or_else(|| is_untold.then(inherited))
     }
 
     /// What whoever reads its figures must know, given the calls that it has `lost`.

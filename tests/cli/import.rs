@@ -8,6 +8,7 @@ mod snapshots;
 use std::fs;
 use std::path::Path;
 
+use gpuheap_top::event::Gap;
 use serde_json::{Map, Value, json};
 
 use crate::support::{BINARY, Scratch, source, stderr, succeeded};
@@ -48,10 +49,11 @@ fn check_figures(folder: &Path) {
         let report = Scratch::new().report(folder.join(&name).to_str().unwrap(), "end");
         let (heaps, devices) = (report["heaps"].as_array().unwrap(), &facts["devices"]);
         assert_eq!(heaps.len(), devices.as_object().unwrap().len(), "{name}");
+        let warnings = if report["events"] == 0 { json!([Gap::NO_HISTORY]) } else { json!([]) };
         for heap in heaps {
             assert_eq!(
                 (&report["warnings"], &heap["inferred"]),
-                (&json!([]), &json!(false)),
+                (&warnings, &json!(false)),
                 "{name}"
             );
             for (field, figure) in devices[heap["device"].to_string()].as_object().unwrap() {

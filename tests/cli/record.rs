@@ -214,9 +214,16 @@ fn a_trace_that_is_being_recorded_is_not_replaced_even_by_force() {
 #[test]
 fn slips_in_names_get_their_cause() {
     let scratch = Scratch::new();
-    std::fs::write(scratch.path("train.py"), "").unwrap();
+    succeeded(
+        scratch
+            .command("sh")
+            .args(["-c", "echo '#!/gone/python' > train.py; chmod +x train.py"])
+            .output()
+            .unwrap(),
+    );
     for (args, said) in [
         (&["record", "--", "train.py"][..], "as in `python train.py`"),
+        (&["record", "--", "./train.py"], "its interpreter was not found"),
         (&["record", "-o", "-", "--", "true"], "standard output is the command's"),
         (&["record", "-o", "new/", "--", "true"], "not a folder's"),
     ] {

@@ -9,7 +9,7 @@ use gpuheap_top::event::{Fact, ProcessInfo, Registrar};
 use gpuheap_top::trace::Writer;
 use serde_json::{Value, json};
 
-use crate::import::made::{segment, snapshot};
+use crate::import::made::{entry, segment, snapshot};
 use crate::support::{MIB, Scratch, TRACE, assert_has, build, source, stderr, succeeded};
 
 fn path(file: &str) -> String {
@@ -184,6 +184,9 @@ fn a_gate_does_not_pass_on_missing_evidence() {
     for rule in ["any", "oom", "leak", "failed>0", "peak>1GiB"] {
         gate(&["still"], rule, 2, "_record_memory_history");
     }
+    std::fs::write(scratch.path("marked"), snapshot(&segments, &[entry("snapshot", 0, 0)]))
+        .unwrap();
+    gate(&["marked"], "oom", 2, "_record_memory_history");
     gate(&["still"], "pinned,used>1GiB,reserved>1GiB,fragmentation>50%", 0, "");
 
     scratch.stdout(&["export", "cut", "--format", "ghtrace", "-o", "copy"]);

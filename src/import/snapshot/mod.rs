@@ -27,6 +27,7 @@ use annotations::Marks;
 use device::{Device, History};
 use replay::Replay;
 use tables::{Entry, Item, MAX_DEVICES, Node, Snapshot, Tables};
+use words::Word;
 
 /// A pickle can name one list many times, and so stand for far more than it holds.
 const MAX_REPEATS: usize = 8;
@@ -127,16 +128,16 @@ fn devices<'a>(tables: &'a Tables, snapshot: &Snapshot) -> Result<BTreeMap<u32, 
 }
 
 fn warn(devices: &BTreeMap<u32, Device>, out: &mut Registrar<impl Sink>) {
+    let entries = || devices.values().flat_map(|device| device.history.iter());
     if devices.is_empty() {
         out.warn("the snapshot is empty: PyTorch held no GPU memory when it was taken");
-    } else if devices.values().all(|device| device.history.nodes.is_empty()) {
+    } else if entries().all(|(_, entry)| entry.action == Some(Word::Snapshot)) {
         out.warn(Gap::NO_HISTORY);
     }
     if let uneven @ 1.. = devices.values().map(|device| device.uneven).sum::<usize>() {
         out.warn(format!("in {uneven} of the snapshot's segments, the blocks do not add up to it"));
     }
-    let entries = devices.values().flat_map(|device| device.history.iter());
-    if let unknown @ 1.. = entries.filter(|(_, entry)| entry.action.is_none()).count() {
+    if let unknown @ 1.. = entries().filter(|(_, entry)| entry.action.is_none()).count() {
         out.warn(format!(
             "{unknown} of the snapshot's events are of an unknown kind, and left out"
         ));

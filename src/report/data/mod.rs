@@ -205,7 +205,11 @@ impl Report {
             events: summary.calls(),
             lost_events: summary.lost,
             complete: trace.is_whole() && summary.lost == 0,
-            warnings: trace.warnings(summary.lost),
+            warnings: trace
+                .warnings(summary.lost)
+                .into_iter()
+                .chain(At::warning(at, &model))
+                .collect(),
             duration: catalog.recording.timed.then_some(summary.end.time),
             exit_code: if let Some(ExitStatus::Code(code)) = summary.exit {
                 Some(code)

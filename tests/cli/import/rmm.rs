@@ -109,7 +109,7 @@ fn a_log_that_was_cut_short_is_incomplete() {
         report_on("log", log(&["1,9:32:15.5,allocate,0x1,4,0"]) + "1,9:32:15.6,allocate,0x2,40");
     assert_has(
         &report,
-        json!({ "complete": false, "warnings": ["its source was cut short or damaged", "line 3: the log is cut short in this row"] }),
+        json!({ "complete": false, "warnings": ["line 3: the log is cut short in this row"] }),
     );
     assert_eq!(heap(&report, "rmm")["requested"], 4);
 }

@@ -3,11 +3,12 @@
 use gpuheap_top::event::{
     Api, Call, Fact, Failure, HeapInfo, HeapKind, Layout, ProcessInfo, Registrar,
 };
-use gpuheap_top::trace::Writer;
+use gpuheap_top::export::Source;
+use gpuheap_top::trace::{Trace, Writer};
 use serde_json::Value;
 
 use super::path;
-use crate::support::{Scratch, heap, stderr};
+use crate::support::{Scratch, heap, source, stderr};
 
 fn diff(scratch: &Scratch, a: &str, b: &str) -> Value {
     serde_json::from_str(&scratch.stdout(&["diff", a, b, "--format", "json"])).unwrap()
@@ -57,6 +58,7 @@ fn a_time_after_the_programs_end_is_warned_of() {
     };
     assert_eq!(warnings("4s"), "[]");
     assert!(warnings("5s").contains("was shutting down") && warnings("10s").contains("had ended"));
+    assert!(scratch.report(&leak, "5s")["warnings"].to_string().contains("was shutting down"));
     let export = scratch.run(&["export", &leak, "--format", "pprof", "--at", "10s", "-o", "out"]);
     assert!(stderr(&export).contains("had ended"));
 }
@@ -78,4 +80,25 @@ fn a_merge_has_the_status_of_the_command_that_failed() {
     scratch.stdout(&["record", "-o", "later", "--", "true"]);
     scratch.stdout(&["export", "failed", "later", "--format", "ghtrace", "-o", "both"]);
     assert_eq!(scratch.report("both", "end")["exit_code"], 3);
+}
+
+#[test]
+fn a_cut_has_its_peak_after_its_start_and_no_higher_than_the_whole() {
+    for file in ["torch-training", "ranks", "cases/fragmented", "cases/new-streams"] {
+        let whole = Trace::open(&source(&format!("traces/{file}.ghtrace"))).unwrap();
+        let (summary, end) = (whole.summary().unwrap(), whole.end().time);
+        let around_peak = [summary.peak().time, summary.peak().time + 1];
+        for from in (1..20).map(|step| end / 20 * step).chain(around_peak) {
+            let cut = Source { trace: &whole, reached: &|_| {} }.between(from, end).unwrap();
+            let own = cut.summary().unwrap();
+            assert!(own.peak_used() <= summary.peak_used(), "{file} from {from}");
+            assert!(
+                own.peak_used() == summary.peak_used() || from > summary.peak().time,
+                "{file} from {from}"
+            );
+            let has_blocks =
+                whole.model_at(whole.position_at(from).unwrap()).unwrap().block_count() > 0;
+            assert!(own.peak().time >= from || !has_blocks, "{file} from {from}");
+        }
+    }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use portable_pty::{Child, CommandBuilder, ExitStatus, MasterPty, PtySize, native_pty_system};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{BINARY, Scratch, TRACE, build, eventually, heap, source};
+use crate::support::{Scratch, TRACE, build, eventually, heap, source};
 
 struct Terminal {
     master: Box<dyn MasterPty + Send>,
@@ -317,17 +317,31 @@ fn a_panic_gives_the_terminal_back_and_its_message_stays() {
 }
 
 #[test]
-fn output_that_a_program_has_not_flushed_is_in_the_log_when_it_is_stopped() {
-    let watched = build::program("watched");
-    let python = ["python3", "-c", "import time; print('first'); time.sleep(600)"];
-    for command in [&[watched.to_str().unwrap()][..], &python] {
-        let scratch = Scratch::new();
-        let mut view = scratch.command("env");
-        view.args(["-u", "PYTHONUNBUFFERED", BINARY, "-o", TRACE, "--"]).args(command);
-        let mut terminal = Terminal::of(&scratch, &view);
-        let log = || std::fs::read_to_string(scratch.path("run.ghtrace.log")).ok();
-        eventually(|| log().filter(|log| log.contains("first")));
-        terminal.press("qs");
-        terminal.closed();
-    }
+fn a_line_that_a_program_has_not_flushed_is_in_the_log_when_it_is_stopped() {
+    let scratch = Scratch::new();
+    let mut terminal = Terminal::watch(&scratch, &[]);
+    let log = || std::fs::read_to_string(scratch.path("run.ghtrace.log")).unwrap();
+    eventually(|| log().contains("100% done").then_some(()));
+    terminal.press("qs");
+    terminal.closed();
+    assert!(log().ends_with("100% done\n"));
+}
+
+#[test]
+fn only_the_logs_untouched_stream_is_line_buffered() {
+    let scratch = Scratch::new();
+    let program = build::compile("tests/programs/buffering.c", "buffering", &[]);
+    let script = r#"$0; $0 | cat; stdbuf -o0 $0; echo over"#;
+    let mut terminal = Terminal::start(
+        &scratch,
+        &["-o", TRACE, "--", "sh", "-c", script, program.to_str().unwrap()],
+    );
+    terminal.shows("Nothing was recorded");
+    terminal.shows("│ over");
+    terminal.press("q");
+    terminal.closed();
+    assert_eq!(
+        std::fs::read_to_string(scratch.path("run.ghtrace.log")).unwrap(),
+        "by line\nnot\nnot\nover\n"
+    );
 }
