@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use super::Finding;
 use crate::event::{Call, Caller, Catalog, HeapInfo, HeapKind, StackId};
-use crate::model::names;
-use crate::model::site;
 use crate::model::sites::SiteUse;
+use crate::model::{names, site};
 use crate::units::bytes;
 
 const EXPANDABLE: &str = "expandable_segments:True";

@@ -12,6 +12,7 @@ mod contents;
 mod figures;
 mod fullest;
 mod heap;
+mod highest;
 mod kernels;
 mod latency;
 mod ledger;

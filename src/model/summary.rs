@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::buckets::Buckets;
 use super::fullest::Fullest;
+use super::highest::Highest;
 use super::timings::Uncounted;
 use super::{
     Counts, Heap, Kernels, Model, Observer, Peak, Step, Timeline, Timing, Timings, buckets,
@@ -43,12 +44,7 @@ pub struct Summary {
     /// Marks that came after those listed.
     pub unlisted_marks: u64,
     innermost_used: i64,
-    sure_peak: (Moment, u64),
-    /// A higher peak and its bytes, unless the block that made it turns out to be a nested heap's region.
-    rival: Option<(Moment, u64)>,
-    /// Where a history starts midway, facts state its first blocks and regions one by one. Only the
-    /// bytes after the last of them were ever in use together.
-    restated: Option<(Moment, u64)>,
+    highest: Highest,
     #[serde(skip)]
     uncounted: Uncounted,
 }
@@ -100,22 +96,11 @@ impl Summary {
 
     /// The first moment of most used bytes in the innermost heaps.
     pub fn peak(&self) -> Moment {
-        self.highest().0
+        self.highest.get().0
     }
 
     pub fn peak_used(&self) -> u64 {
-        self.highest().1
-    }
-
-    #[inline]
-    fn highest(&self) -> (Moment, u64) {
-        let known @ (moment, bytes) = self.rival.unwrap_or(self.sure_peak);
-        self.restated.filter(|&(_, more)| more > bytes || moment.events == 0).unwrap_or(known)
-    }
-
-    #[inline]
-    fn used(&self) -> u64 {
-        self.innermost_used.max(0).unsigned_abs()
+        self.highest.get().1
     }
 
     /// Where a report looks unless told otherwise.
@@ -167,63 +152,8 @@ impl Summary {
     }
 
     #[inline]
-    fn raise_peak(&mut self, heap: HeapId) {
-        let used = self.used();
-        if used <= self.peak_used() {
-            return;
-        }
-        // A new segment is a used block of the driver for an instant, before it becomes a region.
-        if self.heaps[heap.index()].lends {
-            self.rival = Some((self.end, used));
-        } else {
-            (self.sure_peak, self.rival) = ((self.end, used), None);
-        }
-    }
-
-    #[cold]
-    fn judge_rival(&mut self, step: &Step, model: &Model) {
-        let action = &step.event.action;
-        let heap = action.heap().and_then(|id| model.heap(id));
-        let lends = heap.is_some_and(|heap| self.heaps[heap.id.index()].lends);
-        let wins = match (action, action.fact(), heap.map(|heap| &heap.info)) {
-            (_, Some(Fact::RegionAdded { .. } | Fact::Reserved { .. }), Some(info))
-                if info.nested =>
-            {
-                false
-            }
-            // The pages of a segment that could not be completed.
-            (_, Some(Fact::Failed(_)), Some(info)) if info.kind == HeapKind::Vmm => false,
-            (Action::Alloc(_), ..) if !lends => true,
-            (_, Some(Fact::Ended { .. }), _) => true,
-            _ if lends && step.removed.is_some() => true,
-            _ => return,
-        };
-        match self.rival.take() {
-            Some(rival) if wins => self.sure_peak = rival,
-            _ if self.sure_peak.0.events == 0 => self.sure_peak.0 = self.end,
-            _ => {}
-        }
-    }
-
-    #[cold]
-    fn end_restating(&mut self, action: &Action) {
-        use Fact::{Cap, Mapped, Present, RegionAdded, ReleaseThreshold, Reserved};
-        if !matches!(
-            action.fact(),
-            Some(
-                Present { .. }
-                    | RegionAdded { .. }
-                    | Reserved { .. }
-                    | ReleaseThreshold { .. }
-                    | Cap { .. }
-                    | Mapped { .. }
-            )
-        ) {
-            let highest = self.highest();
-            if self.restated.take() == Some(highest) {
-                (self.sure_peak, self.rival) = (highest, None);
-            }
-        }
+    fn now(&self) -> (Moment, u64) {
+        (self.end, self.innermost_used.max(0).unsigned_abs())
     }
 
     fn learn(&mut self, fact: &Fact, model: &Model) {
@@ -231,9 +161,7 @@ impl Summary {
             (list.len() < Summary::MAX_LISTED).then(|| list.push(item())).is_some()
         }
         let now = self.end;
-        if self.restated.is_some() || matches!(fact, Fact::Present { .. }) {
-            self.restated = Some((now, self.used()));
-        }
+        self.highest.learn(fact, self.now());
         match fact {
             Fact::Failed(failure) => {
                 list(&mut self.failures, || (now, *failure));
@@ -271,20 +199,19 @@ impl Observer for Summary {
         self.adopt(model);
         self.end = model.moment();
         let action = &step.event.action;
-        if self.restated.is_some() {
-            self.end_restating(action);
+        let heap = action.heap().and_then(|id| model.heap(id));
+        if self.highest.is_undecided() {
+            let lends = heap.is_some_and(|heap| self.heaps[heap.id.index()].lends);
+            self.highest.judge(step, heap, lends, self.end);
         }
-        if self.rival.is_some() {
-            self.judge_rival(step, model);
-        }
-        if let Some(heap) = action.heap().and_then(|id| model.heap(id)) {
+        if let Some(heap) = heap {
             self.follow(heap);
             self.heaps[heap.id.index()].observe(step, heap, self.end, &mut self.uncounted);
             if self.uncounted.is_full() {
                 self.uncounted.count_in(&mut self.heaps);
             }
             if matches!(action, Action::Alloc(_)) {
-                self.raise_peak(heap.id);
+                self.highest.allocated(self.now(), self.heaps[heap.id.index()].lends);
             }
         }
         self.kernels.observe(step);

@@ -191,7 +191,8 @@ proptest! {
             }
             let (heap, expected) = (&bench.model.heaps()[0], bytes.figures());
             peak = peak.max(expected.used.unwrap());
-            prop_assert_eq!((heap.survey().figures, heap.peak().used, bench.summary.peak_used()), (expected, Some(peak), peak));
+            prop_assert_eq!((heap.survey().figures, heap.peak().used), (expected, Some(peak)));
+            prop_assert_eq!(bench.summary.peak_used(), peak);
             prop_assert_eq!(bench.model.check(), Ok(()));
         }
     }

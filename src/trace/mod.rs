@@ -4,6 +4,7 @@
 mod columns;
 mod cursor;
 mod frame;
+mod integrity;
 mod merge;
 mod modeller;
 mod output;
@@ -16,8 +17,9 @@ mod writer;
 
 pub use cursor::Cursor;
 pub use frame::{MAGIC, kind};
+pub use integrity::Integrity;
 pub use merge::merge;
-pub use reader::{Integrity, Trace};
+pub use reader::Trace;
 pub use writer::Writer;
 
 #[derive(Debug, thiserror::Error)]

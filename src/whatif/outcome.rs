@@ -40,7 +40,8 @@ pub struct Prediction {
 }
 
 impl Outcome {
-    pub const OMITTED: &str = "refused requests are left out, since the trace does not tell what limit they met; `whatif --memory` gives one";
+    pub const OMITTED: &str = "refused requests are left out, since the trace does not tell what limit \
+        they met; `whatif --memory` gives one";
 
     pub fn omits_failures(&self) -> bool {
         self.recorded.failed > 0 && self.memory.is_none()

@@ -13,8 +13,7 @@ use std::os::fd::OwnedFd;
 
 use super::history::Turn;
 use super::process::Activity;
-use crate::event::Gap;
-use crate::event::{KernelId, KernelInfo, Nanos};
+use crate::event::{Gap, KernelId, KernelInfo, Nanos};
 use crate::wire::device::{DeviceMemory, DeviceNote};
 use context::{ContextHeap, Heaps};
 use launches::LaunchCounts;

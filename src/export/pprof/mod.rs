@@ -13,8 +13,7 @@ use prost::Message;
 
 use super::Source;
 use crate::event::{Action, Caller, Catalog, Frame, FrameId, HeapId, KernelSetId, StackId};
-use crate::model::names;
-use crate::model::{Block, Heap};
+use crate::model::{Block, Heap, names};
 use crate::report::At;
 use crate::units::{self, printable};
 use messages::{Function, Label, Line, Location, Profile, Sample, ValueType};

@@ -11,8 +11,7 @@ pub use self::parquet::Parquet;
 use super::Source;
 use super::record::{self, Record, Verb};
 use crate::event::{Api, Catalog, HeapInfo};
-use crate::model::names;
-use crate::model::site;
+use crate::model::{names, site};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {

@@ -13,8 +13,7 @@ use foldhash::HashMap;
 use super::Source;
 use crate::event::{Catalog, Fact, HeapId, HeapKind, Layout, Mark, MarkKind, ProcessId};
 use crate::import::pickle::opcodes::*;
-use crate::model::TorchConfig;
-use crate::model::names;
+use crate::model::{TorchConfig, names};
 use history::History;
 use pickler::{Data, Shared, string};
 

@@ -2,9 +2,8 @@
 
 use crate::event::{Failure, HeapId, HeapKind, Region};
 use crate::findings::pinned::Pins;
-use crate::model::TorchConfig;
 use crate::model::sites::ByStack;
-use crate::model::{Figures, Heap, Ledger, Level, Model, RegionSurvey, Survey};
+use crate::model::{Figures, Heap, Ledger, Level, Model, RegionSurvey, Survey, TorchConfig};
 
 #[derive(Debug)]
 pub struct Evidence {

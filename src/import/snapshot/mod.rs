@@ -16,10 +16,9 @@ use anyhow::{Result, bail, ensure};
 
 use super::input::Input;
 use super::pickle;
-use crate::event::Gap;
 use crate::event::{
-    Certainty, Definition, DeviceInfo, HeapInfo, HeapKind, Layout, Nanos, ProcessId, ProcessInfo,
-    Recording, Registrar, Setting, Sink, Source,
+    Certainty, Definition, DeviceInfo, Gap, HeapInfo, HeapKind, Layout, Nanos, ProcessId,
+    ProcessInfo, Recording, Registrar, Setting, Sink, Source,
 };
 use crate::model::TorchConfig;
 use crate::units;

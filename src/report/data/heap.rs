@@ -7,11 +7,10 @@ use serde::Serialize;
 
 use super::Place;
 use crate::event::{Catalog, HeapKind, Layout, Nanos};
-use crate::model::site;
 use crate::model::sites::{ByStack, OwnerUse};
 use crate::model::{
     BucketCache, BucketCaches, CacheFigures, Counts, Heap, HeapSummary, Latency, Model, Peak,
-    Survey, Timing, buckets,
+    Survey, Timing, buckets, site,
 };
 
 #[derive(Serialize)]

@@ -14,8 +14,7 @@ use super::Report;
 use super::data::{HeapReport, Place};
 use super::document::{Document, clean, prose};
 use crate::event::Frame;
-use crate::model::names;
-use crate::model::{Moment, site};
+use crate::model::{Moment, names, site};
 use crate::units::{bytes, count, duration, plural};
 
 pub const HEAPS: &str = "Heaps";

@@ -98,7 +98,8 @@ pub fn output(ui: &mut Ui, area: Rect) {
         ui.panel(area, title, format!("all of it is in {}", path.display()).fg(theme::DIM));
     let lines = app.work.output.answer().map_or(&[][..], Vec::as_slice);
     if lines.is_empty() {
-        return ui.explain(inside, &why_empty(app, "The program has printed nothing yet. Python holds its output back, unless it is run with -u."));
+        let words = "The program has printed nothing, or holds it back, as Python does without -u.";
+        return ui.explain(inside, &why_empty(app, words));
     }
     let hidden = lines.len().saturating_sub(inside.height.into());
     let first = hidden.saturating_sub(app.state.row(1));

@@ -6,8 +6,7 @@ use foldhash::HashMap;
 
 use super::paint::{Legend, Paint};
 use super::slabs::Slabs;
-use crate::event::Recording;
-use crate::event::{Catalog, HeapId, Nanos, StackId};
+use crate::event::{Catalog, HeapId, Nanos, Recording, StackId};
 use crate::findings::stream_name;
 use crate::model::{Block, buckets, site};
 use crate::tui::filter::Matcher;
