@@ -1,37 +1,75 @@
-//! The moment called `peak`. Some rises are only bookkeeping, which the events after them show.
+//! The moment called `peak`.
+//!
+//! A nested heap takes or returns a region in two steps: its lender's blocks change, and so do its
+//! regions. In between, the used bytes are off by that region, while other devices and processes go
+//! on allocating. So such a change is held in doubt, and is taken back if its other half follows.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Heap, Moment, Step};
-use crate::event::{Action, Fact, HeapKind};
+use super::{Heap, Moment};
+use crate::event::{Action, Fact, HeapInfo, HeapKind, ProcessId};
+
+/// Far more than the pages of one region.
+const MAX_DOUBTS: usize = 1 << 14;
 
 /// A moment, and the bytes used in the innermost heaps then.
-type Fill = (Moment, u64);
+type Fill = (Moment, i64);
+/// A process and its device. An allocator takes or returns one region at a time there.
+type Place = (ProcessId, u32);
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Highest {
+    /// The highest before the first doubt.
     sure: Fill,
-    /// A new segment is a used block of the driver for an instant, before it becomes a nested heap's region.
-    rival: Option<Fill>,
+    /// Oldest first.
+    doubts: Vec<Doubt>,
+    /// What the doubts of each place may be.
+    halves: BTreeMap<Place, Half>,
+    /// Where regions are made of VMM blocks, which go before the region does.
+    paged: BTreeSet<Place>,
     /// Where a history starts midway, facts state its first blocks and regions one by one. Only the
     /// bytes after the last of them were ever in use together.
     restated: Option<Fill>,
 }
 
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Doubt {
+    place: Place,
+    change: i64,
+    /// The highest from here to the next doubt, if anything was allocated.
+    highest: Option<Fill>,
+}
+
+/// The first of the two steps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+enum Half {
+    /// Blocks that are about to become a region.
+    BlocksTaken,
+    /// The pages of a region that could not be completed, which are about to be freed.
+    PagesSpare,
+    /// The pages of a region that is about to go.
+    PagesFreed,
+    /// A region whose block is about to be freed.
+    RegionRemoved,
+}
+
 impl Highest {
     /// As if the history ended here.
-    #[inline]
     pub fn get(&self) -> Fill {
-        let known @ (moment, bytes) = self.rival.unwrap_or(self.sure);
+        let known @ (moment, bytes) =
+            self.doubts.iter().filter_map(|doubt| doubt.highest).fold(self.sure, higher);
         self.restated.filter(|&(_, more)| more > bytes || moment.events == 0).unwrap_or(known)
     }
 
-    /// `lends`: a nested heap may be about to take the new block as a region.
     #[inline]
-    pub fn allocated(&mut self, fill: Fill, lends: bool) {
-        if fill.1 > self.get().1 {
-            (self.sure, self.rival) = if lends { (self.sure, Some(fill)) } else { (fill, None) };
-        }
+    pub fn allocated(&mut self, fill: Fill) {
+        let highest = self
+            .doubts
+            .last_mut()
+            .map_or(&mut self.sure, |doubt| doubt.highest.get_or_insert(fill));
+        *highest = higher(*highest, fill);
     }
 
     pub fn learn(&mut self, fact: &Fact, fill: Fill) {
@@ -42,38 +80,144 @@ impl Highest {
 
     #[inline]
     pub fn is_undecided(&self) -> bool {
-        self.rival.is_some() || self.restated.is_some()
+        !self.doubts.is_empty() || self.restated.is_some()
     }
 
-    /// Sees a step before its bytes count.
+    /// Sees an action before [`Highest::allocated`] or [`Highest::learn`] does. `change` is what it
+    /// adds to the used bytes, and `lends` whether a nested heap may take blocks of its heap.
     #[cold]
-    pub fn judge(&mut self, step: &Step, heap: Option<&Heap>, lends: bool, now: Moment) {
-        let action = &step.event.action;
-        if !action.fact().is_some_and(restates) {
-            let highest = self.get();
-            if self.restated.take() == Some(highest) {
-                (self.sure, self.rival) = (highest, None);
+    pub fn judge(
+        &mut self,
+        action: &Action,
+        heap: Option<&Heap>,
+        lends: bool,
+        change: i64,
+        now: Moment,
+    ) {
+        if !action.fact().is_some_and(restates)
+            && let Some(fill) = self.restated.take()
+        {
+            match self.sure.0.events {
+                0 if self.doubts.is_empty() => self.sure = fill,
+                _ => self.allocated(fill),
             }
         }
-        let wins = match (action, action.fact(), heap.map(|heap| &heap.info)) {
-            (_, Some(Fact::RegionAdded { .. } | Fact::Reserved { .. }), Some(info))
-                if info.nested =>
-            {
-                false
-            }
-            // The pages of a segment that could not be completed.
-            (_, Some(Fact::Failed(_)), Some(info)) if info.kind == HeapKind::Vmm => false,
-            (Action::Alloc(_), ..) if !lends => true,
-            (_, Some(Fact::Ended { .. }), _) => true,
-            _ if lends && step.removed.is_some() => true,
-            _ => return,
-        };
-        match self.rival.take() {
-            Some(rival) if wins => self.sure = rival,
-            Some(_) if self.sure.0.events == 0 => self.sure.0 = now,
+        if let Some(Fact::Ended { process }) = action.fact() {
+            return self.believe(|place| place.0 == *process);
+        }
+        match heap.map(|heap| &heap.info) {
+            Some(info) if info.nested => self.judge_nested(action, place_of(info), change, now),
+            Some(info) if lends => self.judge_lender(action, info, change, now),
             _ => {}
         }
     }
+
+    fn judge_nested(&mut self, action: &Action, place: Place, change: i64, now: Moment) {
+        let half = self.halves.get(&place).copied();
+        if action.call().is_some() {
+            // The allocator is back at its own work, so no second step is to come.
+            if half.is_some() {
+                self.believe(|other| other == place);
+            }
+            return;
+        }
+        match action.fact() {
+            Some(Fact::RegionAdded { region, .. }) if region.page > 0 => {
+                _ = self.paged.insert(place)
+            }
+            Some(Fact::RegionAdded { .. } | Fact::RegionRemoved { .. } | Fact::Reserved { .. }) => {
+            }
+            _ => return,
+        }
+        match (half, change.signum()) {
+            (Some(Half::BlocksTaken), -1) | (Some(Half::PagesFreed), 1) => {
+                self.take_back(place, change, now)
+            }
+            (_, 1) => self.doubt(place, Half::RegionRemoved, change),
+            _ => {}
+        }
+    }
+
+    fn judge_lender(&mut self, action: &Action, info: &HeapInfo, change: i64, now: Moment) {
+        let (place, vmm) = (place_of(info), info.kind == HeapKind::Vmm);
+        match (self.halves.get(&place), change.signum(), action.fact()) {
+            (_, 1, None) => self.doubt(place, Half::BlocksTaken, change),
+            (Some(Half::RegionRemoved), -1, _) => self.take_back(place, change, now),
+            (Some(Half::PagesSpare), -1, _) if vmm => self.take_back(place, change, now),
+            (_, -1, _) if vmm && self.paged.contains(&place) => {
+                self.doubt(place, Half::PagesFreed, change)
+            }
+            (Some(Half::BlocksTaken), _, Some(Fact::Failed(_))) if vmm => {
+                self.halves.insert(place, Half::PagesSpare);
+            }
+            // Spare pages were never mapped.
+            (Some(Half::PagesSpare), _, Some(Fact::Unmapped { .. })) | (Some(_), -1, _) => {
+                self.believe(|other| other == place)
+            }
+            _ => {}
+        }
+    }
+
+    fn doubt(&mut self, place: Place, half: Half, change: i64) {
+        if self.doubts.len() >= MAX_DOUBTS {
+            self.believe(|_| true);
+        } else if self.halves.get(&place).is_some_and(|&other| other != half) {
+            self.believe(|other| other == place);
+        }
+        self.halves.insert(place, half);
+        self.doubts.push(Doubt { place, change, highest: None });
+    }
+
+    /// `other_half` undoes a place's latest doubts, and so corrects every fill since them.
+    fn take_back(&mut self, place: Place, other_half: i64, now: Moment) {
+        let own = self.doubts.iter().filter(|doubt| doubt.place == place);
+        let doubted = own.fold(0u64, |sum, doubt| sum.saturating_add(doubt.change.unsigned_abs()));
+        let (mut staying, mut error) = (doubted.saturating_sub(other_half.unsigned_abs()), 0i64);
+        if staying == 0 {
+            self.halves.remove(&place);
+        }
+        for doubt in &mut self.doubts {
+            if doubt.place == place {
+                let stays = staying.min(doubt.change.unsigned_abs());
+                let change = (stays as i64).wrapping_mul(doubt.change.signum());
+                error = error.wrapping_add(doubt.change.wrapping_sub(change));
+                (staying, doubt.change) = (staying - stays, change);
+            }
+            if let Some((_, bytes)) = &mut doubt.highest {
+                *bytes = bytes.wrapping_sub(error);
+            }
+        }
+        self.close(|doubt| doubt.change == 0);
+        if self.sure.0.events == 0 {
+            self.sure.0 = now;
+        }
+    }
+
+    /// The changes in these places were real.
+    fn believe(&mut self, is_meant: impl Fn(Place) -> bool) {
+        self.halves.retain(|&place, _| !is_meant(place));
+        self.close(|doubt| is_meant(doubt.place));
+    }
+
+    fn close(&mut self, is_over: impl Fn(&Doubt) -> bool) {
+        for doubt in std::mem::take(&mut self.doubts) {
+            if !is_over(&doubt) {
+                self.doubts.push(doubt);
+            } else if let Some(fill) = doubt.highest {
+                self.allocated(fill);
+            }
+        }
+    }
+}
+
+fn place_of(info: &HeapInfo) -> Place {
+    (info.process, info.device)
+}
+
+/// The earlier one of a tie.
+#[inline]
+fn higher(earlier: Fill, later: Fill) -> Fill {
+    if later.1 > earlier.1 { later } else { earlier }
 }
 
 fn restates(fact: &Fact) -> bool {

@@ -81,7 +81,7 @@ pub struct Outlier {
 
 impl Summary {
     /// Raise this with any change to the summary's fields or meaning: saved ones are then rebuilt.
-    pub const VERSION: u16 = 4;
+    pub const VERSION: u16 = 5;
     pub const MAX_LISTED: usize = 20_000;
     pub const MAX_OUTLIERS: usize = 32;
 
@@ -100,7 +100,7 @@ impl Summary {
     }
 
     pub fn peak_used(&self) -> u64 {
-        self.highest.get().1
+        self.highest.get().1.max(0).unsigned_abs()
     }
 
     /// Where a report looks unless told otherwise.
@@ -133,8 +133,9 @@ impl Summary {
         }
     }
 
+    /// Returns the change in the bytes used in innermost heaps.
     #[inline(always)]
-    fn follow(&mut self, heap: &Heap) {
+    fn follow(&mut self, heap: &Heap) -> i64 {
         let (summary, level) = (&mut self.heaps[heap.id.index()], heap.level());
         summary.timeline.push(self.end.time, level);
         if level.used > summary.most_used {
@@ -147,13 +148,14 @@ impl Summary {
             }
             _ => level.used as i64,
         };
-        self.innermost_used = self.innermost_used.wrapping_add(share.wrapping_sub(summary.share));
-        summary.share = share;
+        let change = share.wrapping_sub(std::mem::replace(&mut summary.share, share));
+        self.innermost_used = self.innermost_used.wrapping_add(change);
+        change
     }
 
     #[inline]
-    fn now(&self) -> (Moment, u64) {
-        (self.end, self.innermost_used.max(0).unsigned_abs())
+    fn now(&self) -> (Moment, i64) {
+        (self.end, self.innermost_used)
     }
 
     fn learn(&mut self, fact: &Fact, model: &Model) {
@@ -200,18 +202,18 @@ impl Observer for Summary {
         self.end = model.moment();
         let action = &step.event.action;
         let heap = action.heap().and_then(|id| model.heap(id));
-        if self.highest.is_undecided() {
-            let lends = heap.is_some_and(|heap| self.heaps[heap.id.index()].lends);
-            self.highest.judge(step, heap, lends, self.end);
+        let (change, lends) =
+            heap.map_or((0, false), |heap| (self.follow(heap), self.heaps[heap.id.index()].lends));
+        if lends || action.fact().is_some() || self.highest.is_undecided() {
+            self.highest.judge(action, heap, lends, change, self.end);
         }
         if let Some(heap) = heap {
-            self.follow(heap);
             self.heaps[heap.id.index()].observe(step, heap, self.end, &mut self.uncounted);
             if self.uncounted.is_full() {
                 self.uncounted.count_in(&mut self.heaps);
             }
             if matches!(action, Action::Alloc(_)) {
-                self.highest.allocated(self.now(), self.heaps[heap.id.index()].lends);
+                self.highest.allocated(self.now());
             }
         }
         self.kernels.observe(step);

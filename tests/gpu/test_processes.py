@@ -27,3 +27,12 @@ def test_torchrun_with_data_loaders(gpu):
     report = run.report()
     assert {str(heap["pid"]): heap["allocs"] for heap in report["heaps"] if heap["kind"] == "torch"} == run.says()
     assert_reconciled(report, 2)
+
+
+@pytest.mark.parametrize("settings", ["", "expandable_segments:True"], ids=["default", "expandable"])
+def test_the_peak_of_two_ranks_holds_no_segment(gpu, settings):
+    program = gpu.root / "tests/gpu/busy_ranks.py"
+    run = gpu.record(sys.executable, program, env={"PYTORCH_CUDA_ALLOC_CONF": settings})
+    says = run.says()
+    # The busy rank's small tensor need not be live at the same instant.
+    assert says["busy"] + says["flushing"] - run.report()["peak_used"] in (0, 512)

@@ -1,5 +1,7 @@
 //! The model against references that are too plain to be wrong.
 
+mod nested;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::*;
@@ -280,47 +282,6 @@ fn the_check_finds_a_total_that_has_drifted() {
     bench.alloc(HEAP, 0, 8);
     bench.alloc(HEAP, 4, 8);
     assert_eq!(bench.model.check(), Err("heap 0: stranded is 0, but adds up to 4".into()));
-}
-
-fn nesting() -> (Bench, HeapId) {
-    let mut bench = Bench::new(&[Layout::Pages(PAGE)]);
-    bench.catalog.heaps.push(HeapInfo {
-        nested: true,
-        ..HeapInfo::new(PROCESS, 0, HeapKind::Torch, Layout::Regions)
-    });
-    (bench, HeapId(1))
-}
-
-#[test]
-fn a_block_beside_a_nested_heap_can_make_the_peak() {
-    let endings: [fn(&mut Bench); 3] = [
-        |bench| bench.free(HEAP, 8 * PAGE, false),
-        |bench| bench.alloc(HeapId(1), 0, 5),
-        |bench| bench.apply(Fact::Ended { process: PROCESS }),
-    ];
-    for ending in endings {
-        let (mut bench, inner) = nesting();
-        bench.alloc(HEAP, 0, 4 * PAGE);
-        bench.region(inner, 0, 4 * PAGE, 0);
-        bench.alloc(inner, 0, 10);
-        bench.alloc(HEAP, 8 * PAGE, PAGE);
-        bench.free(inner, 0, false);
-        ending(&mut bench);
-        assert_eq!((bench.summary.peak_used(), bench.summary.peak().events), (PAGE + 10, 4));
-    }
-}
-
-#[test]
-fn a_nested_heap_counts_once_and_holds_the_innermost_block() {
-    let (mut bench, inner) = nesting();
-    bench.alloc(HEAP, 0, 4 * PAGE);
-    bench.region(inner, 0, 4 * PAGE, 0);
-    bench.alloc(inner, PAGE, 10);
-    assert_eq!((bench.summary.peak_used(), bench.summary.peak().events), (10, 3));
-    assert_eq!(bench.model.ledger(PROCESS, 0).explained(), 4 * PAGE);
-    let locate =
-        |address| bench.model.locate(PROCESS, address).map(|found| (found.heap, found.offset));
-    assert_eq!([PAGE + 3, 3, 4 * PAGE].map(locate), [Some((inner, 3)), Some((HEAP, 3)), None]);
 }
 
 #[test]
