@@ -187,3 +187,27 @@ pub fn exit_like(status: ExitStatus) -> ExitCode {
     }
     ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn blocked() -> Vec<i32> {
+        let mut mask = set_of(&[]);
+        // SAFETY: the set is initialised, and a null one changes nothing.
+        unsafe {
+            libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), &mut mask);
+            JOB_SIGNALS
+                .into_iter()
+                .filter(|&signal| libc::sigismember(&mask, signal) == 1)
+                .collect()
+        }
+    }
+
+    #[test]
+    fn only_the_threads_that_the_work_starts_stay_deaf() {
+        let before = blocked();
+        let thread = without_signals(|| std::thread::spawn(blocked));
+        assert_eq!((thread.join().unwrap(), blocked()), (JOB_SIGNALS.to_vec(), before));
+    }
+}
