@@ -122,6 +122,8 @@ fn main() -> anyhow::Result<()> {
             .iter()
             .filter_map(|command| command.split_once(' '))
             .filter(|(step, _)| wanted(&steps, step))
+            // No other allocator could serve a kernel.
+            .filter(|&(step, _)| (step, shape.heap) != ("whatif", HeapKind::Kernel))
         {
             let (took, cpu, memory) = run(arguments, &path)?;
             show(step, took, format!("{}, {} of memory", rate(took, cpu), units::bytes(memory)));
