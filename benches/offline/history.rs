@@ -20,6 +20,8 @@ pub struct Shape {
     pub processes: u32,
     pub stacks: usize,
     pub stack_depth: usize,
+    /// The processes have a PyTorch heap too, and one more of them allocates so many blocks and rests.
+    pub resting_blocks: u64,
 }
 
 /// Sizes run from 512 B to 32 MiB, or from 8 B to 512 KiB in a kernel, and small ones are commoner.
@@ -60,6 +62,13 @@ pub fn write(shape: Shape, sink: impl Sink) {
         _ => (Api::Alloc, Api::Free),
     };
     let (most_live, mut time) = (shape.live_blocks / allocators.len(), 0);
+    if shape.resting_blocks > 0 {
+        let Allocator { heap, .. } = Allocator::new(shape, shape.processes, &mut history);
+        for key in (1..=shape.resting_blocks).map(|block| block * SEGMENT) {
+            let (requested, used) = (SEGMENT, SEGMENT);
+            history.event(0, Action::Alloc(Alloc { heap, key, requested, used, ..<_>::default() }));
+        }
+    }
 
     for event in 0..shape.events {
         time += random.u64(200..4000);
@@ -130,6 +139,10 @@ impl Allocator {
             _ => Layout::Regions,
         };
         let heap = history.heap(HeapInfo::new(process, 0, shape.heap, layout));
+        if shape.resting_blocks > 0 {
+            let torch = HeapInfo::new(process, 0, HeapKind::Torch, Layout::Regions);
+            history.heap(HeapInfo { nested: true, ..torch });
+        }
         if layout == Layout::Arena {
             history.event(0, Fact::Reserved { heap, bytes: 4 << 30 });
         }

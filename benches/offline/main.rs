@@ -27,10 +27,11 @@ const fn shape(
     stacks: usize,
     stack_depth: usize,
 ) -> Shape {
-    Shape { name, heap: HeapKind::Torch, events, live_blocks, processes, stacks, stack_depth }
+    let heap = HeapKind::Torch;
+    Shape { name, heap, events, live_blocks, processes, stacks, stack_depth, resting_blocks: 0 }
 }
 
-const SHAPES: [Shape; 10] = [
+const SHAPES: [Shape; 11] = [
     shape("tiny", 10_000, 200, 1, 50, 20),
     shape("1m", 1_000_000, 5_000, 1, 500, 30),
     shape("10m", 10_000_000, 5_000, 1, 500, 30),
@@ -41,6 +42,11 @@ const SHAPES: [Shape; 10] = [
     shape("processes", 10_000_000, 64_000, 64, 500, 30),
     Shape { heap: HeapKind::Kernel, ..shape("kernel", 10_000_000, 65_536, 1, 8, 2) },
     Shape { heap: HeapKind::Driver, ..shape("driver", 10_000_000, 50_000, 4, 5_000, 30) },
+    Shape {
+        heap: HeapKind::Driver,
+        resting_blocks: 10_000,
+        ..shape("mixed", 10_000_000, 5_000, 4, 500, 30)
+    },
 ];
 
 /// The words after the first are the binary's arguments; `T` is the trace.

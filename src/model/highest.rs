@@ -25,8 +25,8 @@ pub(super) struct Highest {
     sure: Fill,
     /// Oldest first.
     doubts: Vec<Doubt>,
-    /// What the doubts of each place may be.
-    halves: BTreeMap<Place, Half>,
+    /// Of the places that have doubts.
+    cases: BTreeMap<Place, Case>,
     /// Where regions are made of VMM blocks, which go before the region does.
     paged: BTreeSet<Place>,
     /// Where a history starts midway, facts state its first blocks and regions one by one. Only the
@@ -40,6 +40,19 @@ struct Doubt {
     change: i64,
     /// The highest from here to the next doubt, if anything was allocated.
     highest: Option<Fill>,
+    /// The number of its event.
+    #[serde(skip)]
+    raised: u64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Case {
+    /// What its doubts may be.
+    half: Half,
+    /// When the first was raised. The doubts before it are not looked at, since a process that rests
+    /// may have left thousands.
+    #[serde(skip)]
+    opened: u64,
 }
 
 /// The first of the two steps.
@@ -65,8 +78,13 @@ impl Highest {
 
     #[inline]
     pub fn allocated(&mut self, fill: Fill) {
-        let highest = self
-            .doubts
+        self.reached(fill, self.doubts.len());
+    }
+
+    /// The fill came after so many of the doubts.
+    #[inline]
+    fn reached(&mut self, fill: Fill, doubts: usize) {
+        let highest = self.doubts[..doubts]
             .last_mut()
             .map_or(&mut self.sure, |doubt| doubt.highest.get_or_insert(fill));
         *highest = higher(*highest, fill);
@@ -103,7 +121,10 @@ impl Highest {
             }
         }
         if let Some(Fact::Ended { process }) = action.fact() {
-            return self.believe(|place| place.0 == *process);
+            while let Some((&place, _)) = self.cases.range((*process, 0)..=(*process, !0)).next() {
+                self.believe(place);
+            }
+            return;
         }
         match heap.map(|heap| &heap.info) {
             Some(info) if info.nested => self.judge_nested(action, place_of(info), change, now),
@@ -113,13 +134,9 @@ impl Highest {
     }
 
     fn judge_nested(&mut self, action: &Action, place: Place, change: i64, now: Moment) {
-        let half = self.halves.get(&place).copied();
         if action.call().is_some() {
             // The allocator is back at its own work, so no second step is to come.
-            if half.is_some() {
-                self.believe(|other| other == place);
-            }
-            return;
+            return self.believe(place);
         }
         match action.fact() {
             Some(Fact::RegionAdded { region, .. }) if region.page > 0 => {
@@ -129,54 +146,64 @@ impl Highest {
             }
             _ => return,
         }
-        match (half, change.signum()) {
+        match (self.half(place), change.signum()) {
             (Some(Half::BlocksTaken), -1) | (Some(Half::PagesFreed), 1) => {
                 self.take_back(place, change, now)
             }
-            (_, 1) => self.doubt(place, Half::RegionRemoved, change),
+            (_, 1) => self.doubt(place, Half::RegionRemoved, change, now),
             _ => {}
         }
     }
 
     fn judge_lender(&mut self, action: &Action, info: &HeapInfo, change: i64, now: Moment) {
         let (place, vmm) = (place_of(info), info.kind == HeapKind::Vmm);
-        match (self.halves.get(&place), change.signum(), action.fact()) {
-            (_, 1, None) => self.doubt(place, Half::BlocksTaken, change),
+        match (self.half(place), change.signum(), action.fact()) {
+            (_, 1, None) => self.doubt(place, Half::BlocksTaken, change, now),
             (Some(Half::RegionRemoved), -1, _) => self.take_back(place, change, now),
             (Some(Half::PagesSpare), -1, _) if vmm => self.take_back(place, change, now),
             (_, -1, _) if vmm && self.paged.contains(&place) => {
-                self.doubt(place, Half::PagesFreed, change)
+                self.doubt(place, Half::PagesFreed, change, now)
             }
             (Some(Half::BlocksTaken), _, Some(Fact::Failed(_))) if vmm => {
-                self.halves.insert(place, Half::PagesSpare);
+                self.cases.entry(place).and_modify(|case| case.half = Half::PagesSpare);
             }
             // Spare pages were never mapped.
             (Some(Half::PagesSpare), _, Some(Fact::Unmapped { .. })) | (Some(_), -1, _) => {
-                self.believe(|other| other == place)
+                self.believe(place)
             }
             _ => {}
         }
     }
 
-    fn doubt(&mut self, place: Place, half: Half, change: i64) {
+    fn half(&self, place: Place) -> Option<Half> {
+        self.cases.get(&place).map(|case| case.half)
+    }
+
+    fn first_doubt(&self, case: Case) -> usize {
+        self.doubts.partition_point(|doubt| doubt.raised < case.opened)
+    }
+
+    fn doubt(&mut self, place: Place, half: Half, change: i64, now: Moment) {
         if self.doubts.len() >= MAX_DOUBTS {
-            self.believe(|_| true);
-        } else if self.halves.get(&place).is_some_and(|&other| other != half) {
-            self.believe(|other| other == place);
+            self.cases.clear();
+            self.close(0, |_| true);
+        } else if self.half(place).is_some_and(|other| other != half) {
+            self.believe(place);
         }
-        self.halves.insert(place, half);
-        self.doubts.push(Doubt { place, change, highest: None });
+        self.cases.entry(place).or_insert(Case { half, opened: now.events });
+        self.doubts.push(Doubt { place, change, highest: None, raised: now.events });
     }
 
     /// `other_half` undoes a place's latest doubts, and so corrects every fill since them.
     fn take_back(&mut self, place: Place, other_half: i64, now: Moment) {
-        let own = self.doubts.iter().filter(|doubt| doubt.place == place);
+        let first = self.first_doubt(self.cases[&place]);
+        let own = self.doubts[first..].iter().filter(|doubt| doubt.place == place);
         let doubted = own.fold(0u64, |sum, doubt| sum.saturating_add(doubt.change.unsigned_abs()));
         let (mut staying, mut error) = (doubted.saturating_sub(other_half.unsigned_abs()), 0i64);
         if staying == 0 {
-            self.halves.remove(&place);
+            self.cases.remove(&place);
         }
-        for doubt in &mut self.doubts {
+        for doubt in &mut self.doubts[first..] {
             if doubt.place == place {
                 let stays = staying.min(doubt.change.unsigned_abs());
                 let change = (stays as i64).wrapping_mul(doubt.change.signum());
@@ -187,26 +214,31 @@ impl Highest {
                 *bytes = bytes.wrapping_sub(error);
             }
         }
-        self.close(|doubt| doubt.change == 0);
+        self.close(first, |doubt| doubt.change == 0);
         if self.sure.0.events == 0 {
             self.sure.0 = now;
         }
     }
 
-    /// The changes in these places were real.
-    fn believe(&mut self, is_meant: impl Fn(Place) -> bool) {
-        self.halves.retain(|&place, _| !is_meant(place));
-        self.close(|doubt| is_meant(doubt.place));
+    /// The changes in this place were real.
+    fn believe(&mut self, place: Place) {
+        if let Some(case) = self.cases.remove(&place) {
+            self.close(self.first_doubt(case), |doubt| doubt.place == place);
+        }
     }
 
-    fn close(&mut self, is_over: impl Fn(&Doubt) -> bool) {
-        for doubt in std::mem::take(&mut self.doubts) {
+    fn close(&mut self, first: usize, is_over: impl Fn(&Doubt) -> bool) {
+        let mut kept = first;
+        for at in first..self.doubts.len() {
+            let doubt = self.doubts[at];
             if !is_over(&doubt) {
-                self.doubts.push(doubt);
+                self.doubts[kept] = doubt;
+                kept += 1;
             } else if let Some(fill) = doubt.highest {
-                self.allocated(fill);
+                self.reached(fill, kept);
             }
         }
+        self.doubts.truncate(kept);
     }
 }
 
