@@ -134,7 +134,6 @@ pub fn heaps<'a>(step: &Step, model: &'a Model) -> impl Iterator<Item = &'a Heap
     let action = &step.event.action;
     let ended =
         if let Some(&Fact::Ended { process }) = action.fact() { Some(process) } else { None };
-    let all = ended.map_or(&[][..], |_| model.heaps()).iter();
     let own = action.heap().and_then(|id| model.heap(id));
-    own.into_iter().chain(all.filter(move |heap| Some(heap.info.process) == ended))
+    own.into_iter().chain(ended.into_iter().flat_map(|process| model.heaps_of(process)))
 }

@@ -7,12 +7,13 @@ use crate::event::{BadFree, Catalog, StackId};
 use crate::model::{Block, Heap, Model, Moment, site};
 use crate::units::{bytes, count};
 
-const REMEMBERED_BITS: u32 = 12;
+const MAX_REMEMBERED: usize = 1 << 12;
 const MAX_CAUSES: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub struct BadFrees {
-    /// Recent frees, each in the place that its address hashes to.
+    /// Recent frees, each in the place that its address hashes to. It doubles where two meet, since
+    /// most of a test suite's thousands of heaps see few.
     freed: Vec<Freed>,
     causes: Vec<Cause>,
     budget: Budget,
@@ -43,25 +44,44 @@ enum Mistake {
     Stray,
 }
 
-fn place(address: u64) -> usize {
-    (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - REMEMBERED_BITS)) as usize
-}
-
 impl BadFrees {
     #[inline]
+    fn place(&self, address: u64) -> usize {
+        (((address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) * self.freed.len() as u64) >> 32)
+            as usize
+    }
+
+    #[inline]
     pub fn freed(&mut self, block: &Block, by: StackId) {
-        if self.freed.is_empty() {
-            self.freed = vec![Freed::default(); 1 << REMEMBERED_BITS];
+        if self.freed.len() < MAX_REMEMBERED {
+            self.make_room(block.key);
         }
-        self.freed[place(block.key)] =
+        let place = self.place(block.key);
+        self.freed[place] =
             Freed { address: block.key, requested: block.requested, allocated: block.stack, by };
+    }
+
+    fn make_room(&mut self, address: u64) {
+        let is_taken = |freed: &Freed| ![0, address].contains(&freed.address);
+        while self.freed.len() < MAX_REMEMBERED
+            && self.freed.get(self.place(address)).is_none_or(is_taken)
+        {
+            let larger = vec![Freed::default(); (2 * self.freed.len()).max(1)];
+            for freed in std::mem::replace(&mut self.freed, larger)
+                .into_iter()
+                .filter(|freed| freed.address != 0)
+            {
+                let place = self.place(freed.address);
+                self.freed[place] = freed;
+            }
+        }
     }
 
     pub fn observe(&mut self, bad: &BadFree, heap: &Heap, model: &Model) {
         if !bad.is_misuse() || heap.after_loss {
             return;
         }
-        let twice = self.freed.get(place(bad.address)).filter(|freed| {
+        let twice = self.freed.get(self.place(bad.address)).filter(|freed| {
             freed.address == bad.address && bad.address != 0 && heap.block(bad.address).is_none()
         });
         let same = |cause: &&mut Cause| {
@@ -72,7 +92,7 @@ impl BadFrees {
         if let Some(cause) = self.causes.iter_mut().find(same) {
             cause.count += 1;
         } else if known < MAX_CAUSES {
-            let blocks = || model.heaps().iter().map(|heap| heap.blocks().len()).sum();
+            let blocks = || model.heaps_of(heap.info.process).map(|heap| heap.blocks().len()).sum();
             let looks = twice.is_none() && self.budget.allows(heap, blocks);
             let within = looks.then(|| model.locate(heap.info.process, bad.address)).flatten();
             let mistake = match (twice, within) {

@@ -24,6 +24,9 @@ pub struct Heap {
     peak_requested: u64,
     peak_used: u64,
     peak_reserved: u64,
+    /// It has allocated since its process last began a teardown.
+    #[serde(skip)]
+    pub(super) awake: bool,
 }
 
 impl Heap {
@@ -40,6 +43,7 @@ impl Heap {
             peak_requested: 0,
             peak_used: 0,
             peak_reserved: 0,
+            awake: false,
         }
     }
 
@@ -84,6 +88,11 @@ impl Heap {
     pub fn level(&self) -> Level {
         let Contents { used, pending, .. } = self.contents;
         Level { used, pending, reserved: self.contents.reserved(), idle: self.contents.idle() }
+    }
+
+    /// What it keeps from others, as far as that is known.
+    pub(super) fn held(&self) -> u64 {
+        self.contents.reserved().unwrap_or(self.contents.used)
     }
 
     pub fn peak(&self) -> Peak {

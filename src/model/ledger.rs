@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Model;
 use crate::event::{
-    Catalog, Charge, DeviceInfo, DeviceSample, HeapId, HeapKind, KernelId, LedgerRow, ProcessId,
-    StackId,
+    Catalog, Charge, DeviceInfo, DeviceSample, HeapId, HeapInfo, HeapKind, KernelId, LedgerRow,
+    ProcessId, StackId,
 };
 
-/// The memory outside heaps, and the driver's latest figures, by process and device.
+/// The memory outside heaps, and the driver's latest figures, by process and device. Whoever holds
+/// memory has one.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Accounts(BTreeMap<(ProcessId, u32), Account>);
 
@@ -28,6 +29,10 @@ struct Account {
 }
 
 impl Accounts {
+    pub fn open(&mut self, heap: &HeapInfo) {
+        self.0.entry((heap.process, heap.device)).or_default();
+    }
+
     pub fn charge(&mut self, charge: Charge) {
         let account = self.0.entry((charge.process, charge.device)).or_default();
         let row = account.rows.entry(charge.row).or_insert(Charge { bytes: 0, ..charge });
@@ -40,8 +45,9 @@ impl Accounts {
         Self(own.map(|(key, account)| (*key, account.clone())).collect())
     }
 
-    pub fn close(&mut self, process: ProcessId) {
-        self.0.retain(|(owner, _), _| *owner != process);
+    /// Returns whether it had any.
+    pub fn close(&mut self, process: ProcessId) -> bool {
+        self.0.extract_if((process, 0)..=(process, u32::MAX), |_, _| true).count() > 0
     }
 
     /// Takes over a later sample, which was reconciled at its own moment and so holds for any.
@@ -55,6 +61,15 @@ impl Accounts {
 
     pub fn merge(&mut self, other: Self) {
         self.0.extend(other.0);
+    }
+}
+
+impl Account {
+    /// What the card held beyond all recorded processes, at the sample.
+    fn unrecorded(&self) -> Option<u64> {
+        let sample = self.sample?;
+        let own_rest = sample.process_used?.saturating_sub(self.explained_at_sample);
+        Some(sample.device_used.saturating_sub(self.recorded_at_sample).saturating_sub(own_rest))
     }
 }
 
@@ -125,7 +140,7 @@ impl LedgerItem {
 impl Model {
     /// One for each device of each process.
     pub fn ledgers(&self) -> Vec<Ledger> {
-        let devices = self.devices.iter().map(|device| (device.process, device.ordinal));
+        let devices = self.roster.devices.keys().copied();
         let mut keys: Vec<_> = devices
             .chain(self.heaps().iter().map(|heap| (heap.info.process, heap.info.device)))
             .collect();
@@ -144,7 +159,7 @@ impl Model {
             per_device: false,
             capacity: self.device(process, device).and_then(|device| device.total),
         };
-        if let Some(account) = self.accounts.0.get(&(process, device))
+        if let Some(account) = self.account(process, device)
             && let Some(sample) = account.sample
         {
             let (figure, explained) = match sample.process_used {
@@ -153,24 +168,46 @@ impl Model {
             };
             ledger.unexplained = Some(figure.wrapping_sub(explained) as i64);
             ledger.per_device = sample.process_used.is_none();
-            let strangers = if ledger.per_device { 0 } else { self.unrecorded(process, device) };
-            let recorded = self.recorded(process, device).saturating_sub(ledger.explained());
+            // Those that ran before or after a process never shared the card with it.
+            let (recorded, latest) = match self.closed_accounts.0.contains_key(&(process, device)) {
+                true => (
+                    account.recorded_at_sample.saturating_sub(account.explained_at_sample),
+                    account,
+                ),
+                false => {
+                    let sharers = self.sharers(process, device).map(|(_, account)| account);
+                    let latest =
+                        sharers.max_by_key(|account| account.sampled_at).unwrap_or(account);
+                    (self.recorded(process, device).saturating_sub(ledger.explained()), latest)
+                }
+            };
+            let strangers = latest.unrecorded().filter(|_| !ledger.per_device).unwrap_or(0);
             ledger.other_processes = Some(recorded.saturating_add(strangers));
         }
         ledger
     }
 
     fn device(&self, process: ProcessId, ordinal: u32) -> Option<&DeviceInfo> {
-        self.devices.iter().find(|device| (device.process, device.ordinal) == (process, ordinal))
+        self.roster.devices.get(&(process, ordinal))
     }
 
-    /// The process and its device, and every other pair that stands for the same card.
-    fn sharers(&self, process: ProcessId, device: u32) -> impl Iterator<Item = (ProcessId, u32)> {
-        let card = self.device(process, device).and_then(|own| own.uuid.as_ref());
-        let others = self.devices.iter().filter(move |other| {
-            card.is_some() && other.process != process && other.uuid.as_ref() == card
-        });
-        std::iter::once((process, device)).chain(others.map(|other| (other.process, other.ordinal)))
+    fn account(&self, process: ProcessId, device: u32) -> Option<&Account> {
+        let key = (process, device);
+        self.accounts.0.get(&key).or_else(|| self.closed_accounts.0.get(&key))
+    }
+
+    /// The process's account of the device, and every other process's of the same card.
+    fn sharers(
+        &self,
+        process: ProcessId,
+        device: u32,
+    ) -> impl Iterator<Item = (&(ProcessId, u32), &Account)> {
+        let card_of = |(process, device)| self.device(process, device)?.uuid.as_ref();
+        let card = card_of((process, device));
+        self.accounts.0.iter().filter(move |&(&other, _)| match other.0 == process {
+            true => other.1 == device,
+            false => card.is_some() && card_of(other) == card,
+        })
     }
 
     fn explained(&self, process: ProcessId, device: u32) -> u64 {
@@ -179,25 +216,10 @@ impl Model {
 
     /// What the rows and heaps of all recorded processes come to, on this one's card.
     fn recorded(&self, process: ProcessId, device: u32) -> u64 {
-        let each =
-            self.sharers(process, device).map(|(process, device)| self.explained(process, device));
+        let each = self
+            .sharers(process, device)
+            .map(|(&(process, device), _)| self.explained(process, device));
         each.fold(0, u64::saturating_add)
-    }
-
-    /// What the card held beyond that, at whichever process's sample of it is the latest.
-    fn unrecorded(&self, process: ProcessId, device: u32) -> u64 {
-        let accounts = self.sharers(process, device).filter_map(|key| self.accounts.0.get(&key));
-        let beyond = |account: &Account| {
-            let sample = account.sample?;
-            let own_rest = sample.process_used?.saturating_sub(account.explained_at_sample);
-            Some(
-                sample
-                    .device_used
-                    .saturating_sub(account.recorded_at_sample)
-                    .saturating_sub(own_rest),
-            )
-        };
-        accounts.max_by_key(|account| account.sampled_at).and_then(beyond).unwrap_or(0)
     }
 
     /// Reconciles at the moment of the sample, since the heaps move on and the sample does not.
@@ -211,8 +233,7 @@ impl Model {
     }
 
     fn entries(&self, process: ProcessId, device: u32) -> Vec<LedgerEntry> {
-        let rows =
-            self.accounts.0.get(&(process, device)).into_iter().flat_map(|a| a.rows.values());
+        let rows = self.account(process, device).into_iter().flat_map(|a| a.rows.values());
         let mut entries: Vec<_> = rows
             .map(|row| LedgerEntry {
                 item: LedgerItem::Row(row.row, row.stack, row.kernel),
@@ -221,26 +242,29 @@ impl Model {
             .collect();
 
         // Pinned memory is the host's, and the driver leaves managed pages out of a process's figure.
-        let heaps = self.heaps().iter().filter(|heap| {
-            (heap.info.process, heap.info.device) == (process, device)
+        let heaps = self.heaps_of(process).filter(|heap| {
+            heap.info.device == device
+                && heap.held() > 0
                 && !matches!(heap.info.kind, HeapKind::Pinned | HeapKind::Managed)
         });
         let (nested, mut outer): (Vec<_>, Vec<_>) = heaps.partition(|heap| heap.info.nested);
-        let held = |heap: &super::Heap| heap.level().reserved.unwrap_or(heap.level().used);
-        let mut inside = nested.iter().fold(0u64, |sum, heap| sum.saturating_add(held(heap)));
+        let mut inside = nested.iter().fold(0u64, |sum, heap| sum.saturating_add(heap.held()));
         // Where both serve a nested heap, VMM blocks are its by far the likeliest.
         outer.sort_by_key(|heap| heap.info.kind != HeapKind::Vmm);
         for heap in outer {
             let lent = if heap.info.kind.can_lend() { inside.min(heap.level().used) } else { 0 };
             inside -= lent;
-            entries.push(LedgerEntry { item: LedgerItem::Heap(heap.id), bytes: held(heap) - lent });
+            entries
+                .push(LedgerEntry { item: LedgerItem::Heap(heap.id), bytes: heap.held() - lent });
         }
         for heap in nested {
             // What no outer heap lent is inside another nested heap, or not yet seen: count it once.
-            let doubled = inside.min(held(heap));
+            let doubled = inside.min(heap.held());
             inside -= doubled;
-            entries
-                .push(LedgerEntry { item: LedgerItem::Heap(heap.id), bytes: held(heap) - doubled });
+            entries.push(LedgerEntry {
+                item: LedgerItem::Heap(heap.id),
+                bytes: heap.held() - doubled,
+            });
         }
         entries.retain(|entry| entry.bytes > 0);
         entries

@@ -19,6 +19,7 @@ mod ledger;
 pub mod names;
 mod pages;
 mod prefetch;
+mod roster;
 mod scale;
 mod segments;
 pub mod site;

@@ -80,10 +80,10 @@ impl ByStack {
         sums
     }
 
-    /// Of the chosen heaps' own live blocks, so that a segment does not count beside its tensors.
-    pub fn innermost(model: &Model, chosen: impl Fn(&Heap) -> bool) -> Self {
+    /// Of these heaps' own live blocks, so that a segment does not count beside its tensors.
+    pub fn innermost<'a>(model: &Model, heaps: impl IntoIterator<Item = &'a Heap>) -> Self {
         let mut sums = Self::default();
-        for heap in model.heaps().iter().filter(|heap| chosen(heap)) {
+        for heap in heaps {
             for block in model.own_blocks(heap).filter(|block| !block.pending) {
                 sums.add_in(Some(heap.id), block.stack, block.used, 1);
             }
@@ -206,10 +206,8 @@ fn owner(catalog: &Catalog, stack: StackId, heap: Option<HeapId>) -> Option<site
 impl Model {
     /// A heap's blocks, but for those that a heap nested in it has taken as its regions.
     pub fn own_blocks<'a>(&self, heap: &'a Heap) -> impl Iterator<Item = &'a Block> + use<'a> {
-        let others = if heap.blocks().len() == 0 { &[] } else { self.heaps() };
-        let inner = others.iter().filter(|other| {
-            other.info.process == heap.info.process && other.nesting() > heap.nesting()
-        });
+        let others = (heap.blocks().len() > 0).then(|| self.heaps_of(heap.info.process));
+        let inner = others.into_iter().flatten().filter(|other| other.nesting() > heap.nesting());
         let mut spans: Vec<_> = inner.flat_map(Heap::spans).collect();
         spans.sort_unstable_by_key(|span| span.start);
         // Spans of different heaps may lie inside each other, so each takes the furthest end so far.

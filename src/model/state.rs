@@ -6,10 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::contents::Contents;
 use super::ledger::Accounts;
+use super::roster::Roster;
 use super::{Block, Counts, Heap, Moment, prefetch};
-use crate::event::{
-    Action, Alloc, Catalog, DeviceInfo, Event, Fact, Free, HeapId, Nanos, ProcessId,
-};
+use crate::event::{Action, Alloc, Catalog, Event, Fact, Free, HeapId, Nanos, ProcessId};
 
 /// Holds facts only, so that it can be saved as a checkpoint.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -17,9 +16,11 @@ pub struct Model {
     moment: Moment,
     heaps: Vec<Heap>,
     pub(super) accounts: Accounts,
-    /// The catalog's, which tell who shares a card.
+    /// At the moment called `end`, those of the processes that are gone.
     #[serde(skip)]
-    pub(super) devices: Vec<DeviceInfo>,
+    pub(super) closed_accounts: Accounts,
+    #[serde(skip)]
+    pub(super) roster: Roster,
     /// What each process held before a teardown that no allocation has followed.
     last_words: BTreeMap<ProcessId, Holdings>,
     lost: BTreeMap<ProcessId, u64>,
@@ -79,6 +80,14 @@ impl Model {
         self.heaps.get(id.index())
     }
 
+    pub fn heaps_of(&self, process: ProcessId) -> impl Iterator<Item = &Heap> + Clone {
+        self.roster.heaps_of(process).map(|id| &self.heaps[id.index()])
+    }
+
+    fn each_heap_of(&mut self, process: ProcessId, mut change: impl FnMut(&mut Heap)) {
+        self.roster.heaps_of(process).for_each(|id| change(&mut self.heaps[id.index()]));
+    }
+
     /// Calls that could not be recorded, so far.
     pub fn lost(&self) -> u64 {
         self.lost.values().fold(0, |sum, &count| sum.saturating_add(count))
@@ -86,17 +95,30 @@ impl Model {
 
     /// Takes in the devices and heaps that the catalog has gained, so that they show before their first event.
     pub fn adopt(&mut self, catalog: &Catalog) {
-        self.devices.extend(catalog.devices.iter().skip(self.devices.len()).cloned());
         for (id, info) in catalog.heaps.iter().enumerate().skip(self.heaps.len()) {
             let mut heap = Heap::new(HeapId(id as u32), info.clone());
             heap.after_loss = self.lost.contains_key(&info.process);
             self.heaps.push(heap);
+        }
+        // Only a checkpoint's heaps hold something already.
+        for heap in self.roster.enrol(&self.heaps, &catalog.devices) {
+            if heap.held() > 0 {
+                self.accounts.open(&heap.info);
+            }
         }
     }
 
     /// Live and pending, in all heaps.
     pub fn block_count(&self) -> usize {
         self.heaps.iter().map(|heap| heap.blocks().len()).sum()
+    }
+
+    /// What it costs to save or load, in blocks.
+    pub fn weight(&self) -> usize {
+        const HEAP: usize = 32;
+        let kept = self.last_words.values().flat_map(|holdings| &holdings.heaps);
+        let kept: usize = kept.map(|(_, contents)| contents.blocks.all().len()).sum();
+        self.block_count() + kept + HEAP * self.heaps.len()
     }
 
     /// Applies events, and shows the observer each step.
@@ -129,8 +151,15 @@ impl Model {
         let mut step = Step { event, removed: None };
         if let Some(heap) = event.action.heap().and_then(|id| self.heaps.get_mut(id.index())) {
             heap.apply(&event.action, event.time, &mut step.removed);
-            if !self.last_words.is_empty() && matches!(event.action, Action::Alloc(_)) {
-                self.last_words.remove(&heap.info.process);
+            match event.action {
+                Action::Alloc(_) if !heap.awake => {
+                    std::hint::cold_path();
+                    heap.awake = true;
+                    self.last_words.remove(&heap.info.process);
+                    self.accounts.open(&heap.info);
+                }
+                Action::Fact(_) if !heap.awake => self.accounts.open(&heap.info),
+                _ => {}
             }
         } else if let Some(fact) = event.action.fact() {
             self.learn(fact);
@@ -151,25 +180,24 @@ impl Model {
             Fact::Ended { process } => {
                 self.keep_last_words(process);
                 self.accounts.close(process);
-                for heap in self.heaps.iter_mut().filter(|heap| heap.info.process == process) {
-                    heap.replace(Contents::new(heap.info.layout));
-                }
+                self.each_heap_of(process, |heap| {
+                    _ = heap.replace(Contents::new(heap.info.layout))
+                });
             }
             Fact::Lost { process, count } => {
                 let lost = self.lost.entry(process).or_default();
                 *lost = lost.saturating_add(count);
-                for heap in self.heaps.iter_mut().filter(|heap| heap.info.process == process) {
-                    heap.after_loss = true;
-                }
+                self.each_heap_of(process, |heap| heap.after_loss = true);
             }
             _ => {}
         }
     }
 
     fn keep_last_words(&mut self, process: ProcessId) {
+        self.each_heap_of(process, |heap| heap.awake = false);
         self.last_words.entry(process).or_insert_with(|| {
-            let own = self.heaps.iter().filter(|heap| heap.info.process == process);
-            let heaps = own.map(|heap| (heap.id, heap.contents.clone())).collect();
+            let own = self.roster.heaps_of(process);
+            let heaps = own.map(|id| (id, self.heaps[id.index()].contents.clone())).collect();
             Holdings { heaps, accounts: self.accounts.of(process) }
         });
     }
@@ -183,8 +211,10 @@ impl Model {
                     heap.replace(contents);
                 }
             }
-            self.accounts.close(process);
-            self.accounts.merge(holdings.accounts);
+            match self.accounts.close(process) {
+                true => self.accounts.merge(holdings.accounts),
+                false => self.closed_accounts.merge(holdings.accounts),
+            }
         }
         self
     }
@@ -197,8 +227,7 @@ impl Model {
 
     /// The innermost block of the process that covers an address. Looks at every block.
     pub fn locate(&self, process: ProcessId, address: u64) -> Option<Located> {
-        let heaps = self.heaps.iter().filter(|heap| heap.info.process == process);
-        let covering = heaps.filter_map(|heap| {
+        let covering = self.heaps_of(process).filter_map(|heap| {
             let own = heap.blocks().filter(|block| !block.handle).map(|b| (b.key, b.key, b.used));
             let mapped =
                 heap.mappings().map(|mapping| (mapping.key, mapping.address, mapping.size));

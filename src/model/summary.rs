@@ -1,5 +1,7 @@
 //! What a whole history comes to: timelines, latencies and the moments worth a jump.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::buckets::Buckets;
@@ -125,11 +127,14 @@ impl Summary {
             return;
         }
         std::hint::cold_path();
+        let new = model.heaps()[self.heaps.len()..].iter();
+        let processes: BTreeSet<_> = new.map(|heap| heap.info.process).collect();
         self.heaps.resize_with(model.heaps().len(), HeapSummary::default);
-        let nesting: Vec<_> = model.heaps().iter().filter(|heap| heap.info.nested).collect();
-        for (summary, heap) in self.heaps.iter_mut().zip(model.heaps()) {
-            summary.lends = heap.info.kind.can_lend()
-                && nesting.iter().any(|nested| nested.info.process == heap.info.process);
+        for own in processes.into_iter().map(|process| model.heaps_of(process)) {
+            let nests = own.clone().any(|heap| heap.info.nested);
+            own.for_each(|heap| {
+                self.heaps[heap.id.index()].lends = nests && heap.info.kind.can_lend()
+            });
         }
     }
 
@@ -181,7 +186,7 @@ impl Summary {
                 self.unlisted_marks += u64::from(!list(&mut self.marks, || (now, mark.clone())));
             }
             Fact::Ended { process } => {
-                for heap in model.heaps().iter().filter(|heap| heap.info.process == *process) {
+                for heap in model.heaps_of(*process) {
                     self.follow(heap);
                 }
             }

@@ -137,7 +137,7 @@ impl Side {
             }
         }
         let mut sites = BTreeMap::<_, Held>::new();
-        for site in ByStack::innermost(&model, |_| true).by_site(trace.catalog()) {
+        for site in ByStack::innermost(&model, model.heaps()).by_site(trace.catalog()) {
             sites.entry(site.site).or_default().add(site.bytes, site.blocks);
         }
         Ok(Self {

@@ -84,7 +84,12 @@ impl Table {
     ) -> Self {
         let mut all = rows.into_iter();
         let rows: Vec<_> = all.by_ref().take(most_rows).collect();
-        let rest = Some(all.count() as u64).filter(|&rest| rest > 0);
+        // Counting would make each of the rest.
+        let rest = match all.size_hint() {
+            (least, Some(most)) if least == most => least,
+            _ => all.count(),
+        };
+        let rest = Some(rest as u64).filter(|&rest| rest > 0);
         let columns = names.iter().chain(figures).enumerate();
         let filled: Vec<_> =
             columns.filter(|(at, _)| rows.iter().any(|row| !row[*at].is_empty())).collect();

@@ -34,7 +34,7 @@ impl Cursor {
     /// Goes to the state after `position` events, from a checkpoint where that is shorter.
     pub fn seek(&mut self, trace: &Trace, position: u64) -> Result<()> {
         let position = position.min(trace.end().events);
-        let worth_loading = self.position() + self.model.block_count().max(MAX_EVENTS) as u64;
+        let worth_loading = self.position() + self.model.weight().max(MAX_EVENTS) as u64;
         if position < self.position() || trace.has_checkpoint(&(worth_loading..position + 1)) {
             // The old model goes first, so that two large ones are never held at once.
             self.model = Model::default();

@@ -14,8 +14,8 @@ use super::pipeline::{self, Chunk};
 use crate::event::{Catalog, Definition, Event};
 use crate::model::{Model, Summary};
 
-/// A seek replays at most this many events, or [`EVENTS_PER_BLOCK`] for each live block where that
-/// is more: a checkpoint's cost grows with those.
+/// A seek replays at most this many events, or [`EVENTS_PER_BLOCK`] for each of [`Model::weight`]
+/// where that is more.
 const CHECKPOINT_INTERVAL: u64 = 1 << 18;
 const EVENTS_PER_BLOCK: u64 = 2;
 /// The chunks that may wait, so that a burst is not slowed to the model's pace: 500 million events
@@ -115,8 +115,7 @@ impl State {
     fn checkpoint(&mut self) -> Option<Saved> {
         let position = self.model.moment().events;
         let since = position - self.last_checkpoint;
-        if since < CHECKPOINT_INTERVAL || since < EVENTS_PER_BLOCK * self.model.block_count() as u64
-        {
+        if since < CHECKPOINT_INTERVAL || since < EVENTS_PER_BLOCK * self.model.weight() as u64 {
             return None;
         }
         self.last_checkpoint = position;

@@ -21,6 +21,15 @@ def test_each_worker_pays_for_a_context(gpu):
 
 
 @pytest.mark.alone
+def test_processes_that_follow_each_other_never_share_the_card(gpu):
+    program = gpu.build("examples/basics/strand.cu", "-g")
+    report = gpu.record("sh", "-c", '"$0" && "$0" && "$0"', program).report()
+    assert_reconciled(report, 3)
+    for ledger in report["ledgers"]:
+        assert ledger["other_processes"] < ledger["total"], ledger
+
+
+@pytest.mark.alone
 def test_torchrun_with_data_loaders(gpu):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--nproc-per-node", 2]
     run = gpu.record(*torchrun, gpu.root / "examples/processes/ranks.py", keep="ranks")

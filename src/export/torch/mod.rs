@@ -14,10 +14,13 @@ use super::Source;
 use crate::event::{Catalog, Fact, HeapId, HeapKind, Layout, Mark, MarkKind, ProcessId};
 use crate::import::pickle::opcodes::*;
 use crate::model::{TorchConfig, names};
+use crate::units;
 use history::History;
 use pickler::{Data, Shared, string};
 
 const MAX_DEVICES: usize = 1024;
+/// Of a device's heaps that are left out.
+const MAX_NAMED: usize = 10;
 
 /// Where each heap goes.
 struct Plan {
@@ -51,6 +54,7 @@ impl Plan {
             let pools = heaps.iter().filter(|(_, heap)| heap.layout == Layout::Regions);
             let pool =
                 pools.min_by_key(|(_, heap)| heap.kind != HeapKind::Torch).map(|(id, _)| *id);
+            let mut homeless = Vec::new();
             for (id, heap) in &heaps {
                 let is_shown = pool.map_or(
                     !matches!(heap.kind, HeapKind::Vmm | HeapKind::Pinned | HeapKind::Custom),
@@ -59,12 +63,16 @@ impl Plan {
                 if is_shown {
                     plan.devices.insert(*id, device);
                 } else if is_one_process {
-                    plan.notes.push(format!(
-                        "a snapshot has no place for the {}",
-                        names::heap(catalog, *id)
-                    ));
+                    homeless.push(format!("the {}", names::heap(catalog, *id)));
                 }
             }
+            if homeless.len() > MAX_NAMED {
+                let rest = homeless.split_off(MAX_NAMED - 1).len();
+                homeless
+                    .push(format!("{} more heaps on device {ordinal}", units::count(rest as u64)));
+            }
+            plan.notes
+                .extend(homeless.iter().map(|what| format!("a snapshot has no place for {what}")));
         }
         Ok(plan)
     }
@@ -147,4 +155,22 @@ pub fn write(source: Source, out: &mut impl Write) -> Result<Vec<String>> {
     }
     out.write_all(&[SETITEMS, STOP])?;
     Ok(plan.notes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::HeapInfo;
+
+    #[test]
+    fn heaps_that_are_left_out_take_a_few_lines_however_many_they_are() {
+        let heap = |kind, layout| HeapInfo::new(ProcessId(0), 0, kind, layout);
+        let mut heaps = vec![heap(HeapKind::Pool, Layout::Sampled); 5000];
+        heaps.push(heap(HeapKind::Torch, Layout::Regions));
+        let notes = Plan::new(&Catalog { heaps, ..Catalog::default() }).unwrap().notes;
+        assert_eq!(
+            notes[MAX_NAMED - 1..],
+            ["a snapshot has no place for 4,991 more heaps on device 0"]
+        );
+    }
 }

@@ -35,25 +35,21 @@ pub enum Obstacle {
 impl Evidence {
     pub fn gather(failure: &Failure, heap: &Heap, model: &Model, just_reusable: u64) -> Self {
         let (survey, info) = (heap.survey(), &heap.info);
-        let beside =
-            |other: &Heap| (other.info.process, other.info.device) == (info.process, info.device);
+        let beside = model.heaps_of(info.process).filter(|other| other.info.device == info.device);
         let is_direct = |other: &Heap| matches!(other.info.kind, HeapKind::Driver | HeapKind::Vmm);
         let is_pool = |other: &Heap| {
             other.info.nested || matches!(other.info.kind, HeapKind::Pool | HeapKind::Graph)
         };
-        let pools = model
-            .heaps()
-            .iter()
-            .filter(|other| beside(other) && is_pool(other) && other.id != heap.id);
+        let pools = beside.clone().filter(|other| is_pool(other) && other.id != heap.id);
         Self {
             obstacle: obstacle(failure, heap, &survey, just_reusable),
             figures: survey.figures,
             cap: heap.cap,
             pins: Pins::of(&survey),
-            live: ByStack::innermost(model, |other| other.id == heap.id),
+            live: ByStack::innermost(model, [heap]),
             ledger: model.ledger(info.process, info.device),
             pools: pools.map(|pool| (pool.id, pool.level())).collect(),
-            direct: ByStack::innermost(model, |other| beside(other) && is_direct(other)),
+            direct: ByStack::innermost(model, beside.filter(|other| is_direct(other))),
         }
     }
 }

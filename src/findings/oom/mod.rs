@@ -39,7 +39,7 @@ pub struct Failures {
 
 impl Failures {
     pub fn examine(&mut self, failure: &Failure, heap: &Heap, model: &Model) -> Refusal {
-        let own = model.heaps().iter().filter(|other| other.info.process == heap.info.process);
+        let own = model.heaps_of(heap.info.process);
         let looks = self.budget.allows(heap, || own.map(|heap| heap.blocks().len()).sum());
         let evidence =
             looks.then(|| Evidence::gather(failure, heap, model, self.just_reusable).into());

@@ -112,7 +112,9 @@ fn bad_frees_are_misuses_before_any_gap() {
     let with = |error, lost: bool| {
         let mut run = Run::new();
         let block = run.alloc(StackId::NONE, MIB);
+        let later: Vec<_> = (0..40).map(|_| run.alloc(StackId::NONE, 512)).collect();
         run.free(block);
+        later.into_iter().for_each(|later| run.free(later));
         if lost {
             run.event(Fact::Lost { process: run.process, count: 3 });
         }

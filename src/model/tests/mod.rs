@@ -299,6 +299,41 @@ fn the_end_is_before_the_final_teardown_only() {
 }
 
 #[test]
+fn at_the_end_only_processes_that_ran_together_are_each_others_others() {
+    let mut bench = Bench::default();
+    let processes = [0, 1, 2].map(ProcessId);
+    for process in processes {
+        let uuid = Some("card".into());
+        bench.catalog.define(Definition::Device(DeviceInfo { process, uuid, ..<_>::default() }));
+        bench.catalog.heaps.push(HeapInfo::new(process, 0, HeapKind::Driver, Layout::Exact));
+    }
+    let sample = |process, own, device_used| {
+        Fact::Sampled(DeviceSample { process, device: 0, device_used, process_used: Some(own) })
+    };
+    // A stranger holds 5 bytes throughout.
+    bench.alloc(HeapId(0), 0, 100);
+    bench.apply(sample(processes[0], 100, 105));
+    bench.apply(Fact::Ended { process: processes[0] });
+    bench.alloc(HeapId(1), 0, 200);
+    bench.alloc(HeapId(2), 0, 400);
+    bench.apply(sample(processes[1], 200, 605));
+    bench.apply(Fact::Ended { process: processes[1] });
+    bench.apply(sample(processes[2], 400, 405));
+    let ledgers = bench.model.before_teardown().ledgers();
+    let figures = Vec::from_iter(ledgers.iter().map(|own| (own.total(), own.other_processes)));
+    assert_eq!(figures, [(100, Some(5)), (200, Some(405)), (400, Some(5))]);
+}
+
+#[test]
+fn what_ended_processes_held_spaces_checkpoints_as_live_blocks_do() {
+    let mut bench = Bench::new(&[Layout::Exact]);
+    (0..1000).for_each(|key| bench.alloc(HEAP, key, 1));
+    let weight = bench.model.weight();
+    bench.apply(Fact::Ended { process: PROCESS });
+    assert_eq!((bench.model.block_count(), bench.model.weight()), (0, weight));
+}
+
+#[test]
 fn a_long_timeline_stays_short_and_keeps_its_spike() {
     let mut timeline = Timeline::default();
     for time in 0..100_000 {

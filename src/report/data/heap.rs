@@ -131,8 +131,7 @@ impl HeapReport {
         catalog: &Catalog,
     ) -> Self {
         let (survey, cache) = (heap.survey(), caches.of(heap.id));
-        let (figures, own) =
-            (survey.figures, ByStack::innermost(model, |other| other.id == heap.id));
+        let (figures, own) = (survey.figures, ByStack::innermost(model, [heap]));
         let mut opaque_pools =
             if site::may_hold_slabs(catalog, heap.id) { own.by_owner(catalog) } else { Vec::new() };
         opaque_pools.retain(|owner| owner.opaque_pool);

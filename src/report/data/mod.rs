@@ -196,7 +196,7 @@ impl Report {
             Some(At::Time(time)) => Moment { time, ..model.moment() },
             _ => model.moment(),
         };
-        let live = ByStack::innermost(&model, |_| true);
+        let live = ByStack::innermost(&model, model.heaps());
         let mut sites = live.by_site(catalog);
         sites.truncate(Self::MAX_SITES);
         Ok(Self {

@@ -8,6 +8,8 @@ mod whatif;
 
 use std::cmp::Reverse;
 
+use foldhash::{HashMap, HashSet};
+
 pub use heaps::bucket_name;
 
 use super::Report;
@@ -121,11 +123,13 @@ impl Report {
     /// With their ids: those of the worst process first, and within it those with findings, then the busiest.
     pub(super) fn ranked_heaps(&self) -> Vec<(usize, &HeapReport)> {
         let mut heaps: Vec<_> = self.heaps.iter().enumerate().collect();
+        let places: HashMap<_, _> =
+            self.ledgers.iter().map(|ledger| ledger.place.key()).zip(0..).collect();
+        let found: HashSet<_> =
+            self.findings.iter().map(|found| found.finding.heap.index()).collect();
         heaps.sort_by_cached_key(|(id, heap)| {
-            let place =
-                self.ledgers.iter().position(|ledger| ledger.place.key() == heap.place.key());
-            let found = self.findings.iter().any(|found| found.finding.heap.index() == *id);
-            (place, !found, heap.lent > 0, Reverse(heap.counts.total()))
+            let place = places.get(&heap.place.key());
+            (place, !found.contains(id), heap.lent > 0, Reverse(heap.counts.total()))
         });
         heaps
     }
