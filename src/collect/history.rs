@@ -1,12 +1,13 @@
 //! Where every process's events meet.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::stacks::Stacks;
 use crate::event::{
     Action, Api, Call, Caller, Definition, Event, Nanos, ProcessId, Registrar, Sink, StackId,
 };
-use crate::trace::Writer;
+use crate::trace::{Error, Limits, MAX_HEAPS, Writer};
+use crate::units;
 use crate::wire::Record;
 
 pub type History = Registrar<Interleaver>;
@@ -21,11 +22,18 @@ pub struct Interleaver {
     /// There is one process, and so nothing to merge.
     alone: bool,
     latest_in_turn: Nanos,
+    /// What lies past them is left out, since it would make the whole trace unreadable.
+    limits: Limits,
+    exceeded: HashSet<&'static str>,
+    /// The calls in heaps that were left out, until their process counts them as lost.
+    pub left_out: u64,
 }
 
 impl Interleaver {
     pub fn new(writer: Writer, epoch: Nanos) -> Self {
-        Self { writer, epoch, round: Vec::new(), alone: true, latest_in_turn: 0 }
+        let (round, latest_in_turn, exceeded, left_out) = Default::default();
+        let limits = Limits::sparing();
+        Self { writer, epoch, round, alone: true, latest_in_turn, limits, exceeded, left_out }
     }
 
     pub fn begin_turn(&mut self, processes: usize) {
@@ -47,7 +55,7 @@ impl Interleaver {
     pub fn events(&mut self, latest: Nanos, events: impl Iterator<Item = Event> + Send + 'static) {
         const BURST: usize = 4096;
         let events = events.map(move |event| Event { time: event.time.min(latest), ..event });
-        if events.size_hint().1.is_none_or(|most| most < BURST) {
+        if events.size_hint().1.is_none_or(|most| most < BURST) || !self.exceeded.is_empty() {
             return events.for_each(|event| self.event(event));
         }
         self.merge();
@@ -60,12 +68,28 @@ impl Interleaver {
 
 impl Sink for Interleaver {
     fn define(&mut self, definition: Definition) {
-        self.writer.define(definition);
+        match self.limits.admit(&definition) {
+            Ok(()) => self.writer.define(definition),
+            Err(Error::TooLarge { what, limit }) if self.exceeded.insert(what) => {
+                let warning = format!(
+                    "a trace holds {} {what} at most, so later ones are left out",
+                    units::count(limit as u64)
+                );
+                self.writer.define(Definition::Warning(warning));
+            }
+            Err(_) => {}
+        }
     }
 
     /// Takes times on the wire's clock.
     #[inline]
     fn event(&mut self, mut event: Event) {
+        if !self.exceeded.is_empty()
+            && event.action.heap().is_some_and(|id| id.index() >= MAX_HEAPS)
+        {
+            self.left_out += u64::from(event.action.call().is_some());
+            return;
+        }
         event.time = event.time.saturating_sub(self.epoch);
         if self.alone {
             return self.writer.event(event);

@@ -122,6 +122,9 @@ impl Process {
             translators.frameworks.close(turn);
         }
         let on_gpu = translators.device.drain(turn, last);
+        if let count @ 1.. = std::mem::take(&mut turn.history.sink.left_out) {
+            turn.event(0, Fact::Lost { process, count });
+        }
         if on_gpu == Activity::Behind || batch.behind {
             return Activity::Behind;
         }

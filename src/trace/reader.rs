@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::columns::Decoder;
 use super::frame::{Entry, Header, MAGIC, MAX_DEFINITIONS, PREAMBLE_SIZE, VERSION, kind};
-use super::{Cursor, Error, Integrity, Result, pipeline};
+use super::{Cursor, Error, Integrity, Limits, Result, pipeline};
 use crate::event::{Catalog, Definition, Event, Nanos};
 use crate::model::{Counts, Model, Moment, Observer, Summary};
 
@@ -17,6 +17,7 @@ use crate::model::{Counts, Model, Moment, Observer, Summary};
 pub struct Trace {
     file: Arc<File>,
     catalog: Arc<Catalog>,
+    limits: Limits,
     chunks: Arc<Vec<Entry>>,
     checkpoints: Vec<Entry>,
     summary: Option<Entry>,
@@ -53,6 +54,7 @@ impl Trace {
         let mut trace = Self {
             file: Arc::new(file),
             catalog: Arc::default(),
+            limits: Limits::default(),
             chunks: Arc::default(),
             checkpoints: Vec::new(),
             summary: None,
@@ -124,8 +126,10 @@ impl Trace {
                     short.then(|| postcard::from_bytes::<Vec<Definition>>(&content).ok());
                 let definitions = definitions.flatten().ok_or(entry.damaged())?;
                 let catalog = Arc::make_mut(&mut self.catalog);
-                definitions.into_iter().for_each(|definition| catalog.define(definition));
-                check_limits(catalog)?;
+                for definition in definitions {
+                    self.limits.admit(&definition)?;
+                    catalog.define(definition);
+                }
             }
             kind::EVENTS
                 if position == self.end().events
@@ -310,18 +314,4 @@ fn is_locked(file: &File) -> bool {
 fn has_magic(file: &File) -> bool {
     let mut magic = [0; MAGIC.len()];
     file.read_exact_at(&mut magic, 0).is_ok() && magic == *MAGIC
-}
-
-fn check_limits(catalog: &Catalog) -> Result<()> {
-    let counts = [
-        ("heaps", catalog.heaps.len(), 1 << 15),
-        ("devices of processes", catalog.devices.len(), 1 << 15),
-        ("processes", catalog.processes.len(), 1 << 18),
-        ("kernels", catalog.kernels.len().max(catalog.kernel_sets.len()), 1 << 21),
-        ("frames", catalog.frames.len(), 1 << 22),
-        ("stacks", catalog.stacks.len(), 1 << 24),
-        ("settings and warnings", catalog.settings.len() + catalog.warnings.len(), 1 << 20),
-    ];
-    let exceeded = counts.into_iter().find(|(_, count, limit)| count > limit);
-    exceeded.map_or(Ok(()), |(what, _, limit)| Err(Error::TooLarge { what, limit }))
 }

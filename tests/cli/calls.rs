@@ -1,5 +1,6 @@
 //! Each family of driver calls, each way into the driver, and the ledger.
 
+use gpuheap_top::trace::{MAX_HEAPS, Trace};
 use serde_json::{Value, json};
 
 use crate::support::{KIB, MIB, Scratch, TRACE, assert_has, build, heap, heaps, stderr, succeeded};
@@ -38,6 +39,20 @@ fn pools_grow_shrink_and_keep_their_inside_unknown() {
     });
     assert_has(pool("default"), default);
     assert_has(pool("#1"), json!({ "allocs": 1, "frees": 1, "used": 0, "reserved": 64 * MIB }));
+}
+
+#[test]
+fn calls_in_more_heaps_than_a_trace_holds_are_counted_as_lost_and_the_rest_opens() {
+    let (scratch, pools) = (Scratch::new(), (MAX_HEAPS + 99).to_string());
+    succeeded(scratch.recording("families", &["pool-after-pool", &pools]).output().unwrap());
+    let trace = Trace::open(&scratch.path(TRACE)).unwrap();
+    let summary = trace.summary().unwrap();
+    assert_eq!((summary.calls(), summary.lost), (2 * MAX_HEAPS as u64, 200));
+    assert_eq!(summary.heaps[0].counts.allocs, 2);
+    assert_eq!(
+        trace.catalog().warnings,
+        ["a trace holds 32,768 heaps at most, so later ones are left out"]
+    );
 }
 
 #[test]

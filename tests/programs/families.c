@@ -87,11 +87,24 @@ static void foreign_pool(void) {
     CHECK(cuMemAllocFromPoolAsync(&address, MIB, pool, NULL));
 }
 
+static void pool_after_pool(int count) {
+    CUmemoryPool pool;
+    CUdeviceptr address;
+    while (count--) {
+        CHECK(cuMemPoolCreate(&pool, &ON_DEVICE_0));
+        CHECK(cuMemAllocFromPoolAsync(&address, 1, pool, NULL));
+        CHECK(cuMemFreeAsync(address, NULL));
+        CHECK(cuMemPoolDestroy(pool));
+    }
+    allocate(KIB);
+}
+
 int main(int argc, char **argv) {
     use_device(0);
     if (!strcmp(argv[1], "kinds")) kinds();
     if (!strcmp(argv[1], "pools")) pools();
     if (!strcmp(argv[1], "foreign-pool")) foreign_pool();
+    if (!strcmp(argv[1], "pool-after-pool")) allocate(KIB), pool_after_pool(atoi(argv[2]));
     if (!strcmp(argv[1], "vmm")) vmm();
     if (!strcmp(argv[1], "graphs")) graphs();
     if (!strcmp(argv[1], "contexts")) contexts();

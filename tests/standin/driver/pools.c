@@ -72,8 +72,15 @@ int cuMemPoolCreate(CUmemoryPool *out, const Placement *placement) {
     return OK;
 }
 
+// The newest pool's handle is given out again.
+int cuMemPoolDestroy(CUmemoryPool pool) {
+    LOCKED;
+    trim(pool, 0);
+    if (pool == &pools[pool_count - 1] && !pool->used) pools[--pool_count].threshold = 0;
+    return OK;
+}
+
 int cuMemPoolTrimTo(CUmemoryPool pool, size_t keep) { LOCKED; return trim(pool, keep), OK; }
-int cuMemPoolDestroy(CUmemoryPool pool) { return cuMemPoolTrimTo(pool, 0); }
 int cuDeviceGetMemPool(CUmemoryPool *out, int device) { return *out = &pools[device], OK; }
 int cuDeviceGetDefaultMemPool(CUmemoryPool *out, int device) { return cuDeviceGetMemPool(out, device); }
 int cuMemPoolSetAttribute(CUmemoryPool pool, int attribute, void *value) { return pool->threshold = *(size_t *)value, OK; }
