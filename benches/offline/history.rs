@@ -10,6 +10,8 @@ use gpuheap_top::event::{
 };
 use gpuheap_top::model::{arena_footprint, prefetch};
 
+use crate::habit::{Actor, Habit, PERIOD};
+
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub name: &'static str,
@@ -20,8 +22,8 @@ pub struct Shape {
     pub processes: u32,
     pub stacks: usize,
     pub stack_depth: usize,
-    /// The processes have a PyTorch heap too, and one more of them allocates so many blocks and rests.
-    pub resting_blocks: u64,
+    /// Of the first process. Its events come on top of the others.
+    pub habit: Option<Habit>,
 }
 
 /// Sizes run from 512 B to 32 MiB, or from 8 B to 512 KiB in a kernel, and small ones are commoner.
@@ -62,16 +64,16 @@ pub fn write(shape: Shape, sink: impl Sink) {
         _ => (Api::Alloc, Api::Free),
     };
     let (most_live, mut time) = (shape.live_blocks / allocators.len(), 0);
-    if shape.resting_blocks > 0 {
-        let Allocator { heap, .. } = Allocator::new(shape, shape.processes, &mut history);
-        for key in (1..=shape.resting_blocks).map(|block| block * SEGMENT) {
-            let (requested, used) = (SEGMENT, SEGMENT);
-            history.event(0, Action::Alloc(Alloc { heap, key, requested, used, ..<_>::default() }));
-        }
-    }
+    let habit = shape
+        .habit
+        .map(|habit| (habit, Actor::join(ProcessId(0), allocators[0].heap, &mut history)));
 
     for event in 0..shape.events {
         time += random.u64(200..4000);
+        if let Some((habit, actor)) = habit.filter(|_| event.is_multiple_of(PERIOD)) {
+            let stack = stacks[random.usize(..stacks.len())];
+            habit.act(event / PERIOD, time, stack, actor, &mut history);
+        }
         let chosen = random.usize(..allocators.len());
         let Allocator { heap, free, live, doomed, next_segment } = &mut allocators[chosen];
         let (caller, longest) = match kernels {
@@ -107,6 +109,9 @@ pub fn write(shape: Shape, sink: impl Sink) {
             let size = SEGMENT.max(stride);
             free[class].extend((0..size / stride).map(|place| start + place * stride));
             *next_segment += size;
+            if let Some((_, actor)) = habit {
+                history.event(time, actor.borrow(start, size));
+            }
             if shape.heap == HeapKind::Torch {
                 let region =
                     Region { start, size, small: most <= SEGMENT / 2, ..Region::default() };
@@ -138,11 +143,8 @@ impl Allocator {
             HeapKind::Driver => Layout::Pages(SEGMENT),
             _ => Layout::Regions,
         };
-        let heap = history.heap(HeapInfo::new(process, 0, shape.heap, layout));
-        if shape.resting_blocks > 0 {
-            let torch = HeapInfo::new(process, 0, HeapKind::Torch, Layout::Regions);
-            history.heap(HeapInfo { nested: true, ..torch });
-        }
+        let info = HeapInfo::new(process, 0, shape.heap, layout);
+        let heap = history.heap(HeapInfo { nested: shape.habit.is_some(), ..info });
         if layout == Layout::Arena {
             history.event(0, Fact::Reserved { heap, bytes: 4 << 30 });
         }

@@ -3,6 +3,7 @@
 //! The steps are `write`, `analyse`, `seek`, `view` and the first words of [`COMMANDS`].
 //! With $GPUHEAP_TOP_KEEP, the traces stay in that folder.
 
+mod habit;
 mod history;
 mod view;
 
@@ -17,6 +18,7 @@ use gpuheap_top::model::CacheConfig;
 use gpuheap_top::report::{Format, Report};
 use gpuheap_top::trace::{Cursor, Trace, Writer};
 use gpuheap_top::{import, units};
+use habit::Habit;
 use history::Shape;
 
 const fn shape(
@@ -27,11 +29,15 @@ const fn shape(
     stacks: usize,
     stack_depth: usize,
 ) -> Shape {
-    let heap = HeapKind::Torch;
-    Shape { name, heap, events, live_blocks, processes, stacks, stack_depth, resting_blocks: 0 }
+    let (heap, habit) = (HeapKind::Torch, None);
+    Shape { name, heap, events, live_blocks, processes, stacks, stack_depth, habit }
 }
 
-const SHAPES: [Shape; 11] = [
+const fn habitual(name: &'static str, habit: Habit) -> Shape {
+    Shape { habit: Some(habit), ..shape(name, 1_000_000, 50_000, 1, 500, 30) }
+}
+
+const SHAPES: &[Shape] = &[
     shape("tiny", 10_000, 200, 1, 50, 20),
     shape("1m", 1_000_000, 5_000, 1, 500, 30),
     shape("10m", 10_000_000, 5_000, 1, 500, 30),
@@ -42,11 +48,19 @@ const SHAPES: [Shape; 11] = [
     shape("processes", 10_000_000, 64_000, 64, 500, 30),
     Shape { heap: HeapKind::Kernel, ..shape("kernel", 10_000_000, 65_536, 1, 8, 2) },
     Shape { heap: HeapKind::Driver, ..shape("driver", 10_000_000, 50_000, 4, 5_000, 30) },
-    Shape {
-        heap: HeapKind::Driver,
-        resting_blocks: 10_000,
-        ..shape("mixed", 10_000_000, 5_000, 4, 500, 30)
-    },
+    habitual("resting", Habit::Resting),
+    habitual("relay", Habit::Relay),
+    habitual("segments", Habit::Segments),
+    habitual("pages", Habit::Pages),
+    habitual("failures", Habit::Failures),
+    habitual("bad-frees", Habit::BadFrees),
+    habitual("ranges", Habit::Ranges),
+    habitual("jit", Habit::Kernels),
+    habitual("samples", Habit::Samples),
+    habitual("contexts", Habit::Contexts),
+    habitual("streams", Habit::Streams),
+    habitual("pools", Habit::Pools),
+    habitual("losses", Habit::Losses),
 ];
 
 /// The words after the first are the binary's arguments; `T` is the trace.
@@ -75,7 +89,7 @@ fn main() -> anyhow::Result<()> {
     let folder = std::env::var_os("GPUHEAP_TOP_KEEP")
         .map_or(scratch.path().into(), std::path::PathBuf::from);
 
-    for shape in SHAPES.into_iter().filter(|shape| wanted(&shapes, shape.name)) {
+    for &shape in SHAPES.iter().filter(|shape| wanted(&shapes, shape.name)) {
         let path = folder.join(format!("{}.ghtrace", shape.name));
         let show = |step: &str, took: Duration, detail: String| {
             println!(
@@ -130,6 +144,8 @@ fn main() -> anyhow::Result<()> {
             .filter(|(step, _)| wanted(&steps, step))
             // No other allocator could serve a kernel.
             .filter(|&(step, _)| (step, shape.heap) != ("whatif", HeapKind::Kernel))
+            // A snapshot has no room for so many processes.
+            .filter(|&(step, _)| (step, shape.habit) != ("torch", Some(Habit::Relay)))
         {
             let (took, cpu, memory) = run(arguments, &path)?;
             show(step, took, format!("{}, {} of memory", rate(took, cpu), units::bytes(memory)));
