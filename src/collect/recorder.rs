@@ -180,6 +180,7 @@ impl Recorder {
         while let Ok(connection) = rustix::net::accept_with(&self.listener, SocketFlags::CLOEXEC) {
             self.connections.extend(socket::peer(&connection).map(|pid| (connection, pid)));
         }
+        let known = self.processes.len();
         for (connection, pid) in std::mem::take(&mut self.connections) {
             match socket::receive(&connection) {
                 Ok((message, memory)) => self.hear(message, memory, pid),
@@ -188,6 +189,14 @@ impl Recorder {
                 }
                 Err(_) => {}
             }
+        }
+        // Those that have gone go first, or the peak would count them together with their successors.
+        for newcomer in self.processes.split_off(known) {
+            self.check_liveness();
+            while self.processes.iter().any(|process| process.ended) {
+                self.round();
+            }
+            self.processes.push(newcomer);
         }
         // The driver can hold on to a dead process's memory, and with it the ring's lock, for a while.
         for process in self.processes.iter_mut().filter(|process| Some(process.pid) == exited) {

@@ -31,6 +31,15 @@ fn every_process_that_uses_cuda_has_heaps_of_its_own() {
 }
 
 #[test]
+fn processes_that_follow_each_other_at_once_never_count_together() {
+    let scratch = Scratch::new();
+    let relay =
+        ["record", "-o", TRACE, "--", "sh", "-c", "for _ in $(seq 30); do \"$0\" 0 2; done"];
+    succeeded(scratch.tool(&relay).arg(build::program("family_tree")).output().unwrap());
+    assert_has(&scratch.report(TRACE, "peak"), json!({ "events": 30, "peak_used": 2 * MIB }));
+}
+
+#[test]
 fn ranks_write_their_own_traces_which_open_as_one_with_the_worst_first() {
     let scratch = Scratch::new();
     let start = |(rank, visible, size): (&str, &str, &str)| {
