@@ -80,6 +80,7 @@ const COMMANDS: [&str; 12] = [
 ];
 
 fn main() -> anyhow::Result<()> {
+    gpuheap_top::cli::tune_malloc();
     let words = std::env::args().skip(1).filter(|word| !word.starts_with('-'));
     let (shapes, steps): (Vec<_>, Vec<_>) =
         words.partition(|word| SHAPES.iter().any(|shape| shape.name == word));

@@ -81,6 +81,16 @@ pub fn main() -> ExitCode {
     })
 }
 
+/// Left alone, glibc keeps freed blocks of up to 32 MiB for the thread that had them, and each of the
+/// view's threads in turn holds a model. Yet it gives back, and faults in again, each copy of a small one.
+pub fn tune_malloc() {
+    // SAFETY: they only set two of the allocator's thresholds.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 8 << 20);
+    }
+}
+
 fn parse() -> Result<Cli> {
     Cli::try_parse().or_else(|error| {
         // The option that clap refuses may be that of a program, or of a misspelt subcommand.
@@ -92,6 +102,10 @@ fn parse() -> Result<Cli> {
 }
 
 fn run(cli: Cli) -> Result<ExitCode> {
+    // The recorder's buffers are large and come again at once, which suits glibc as it is.
+    if !matches!(cli.subcommand, Some(Command::Recorder(_))) {
+        tune_malloc();
+    }
     match cli.subcommand {
         None => view::run(cli.view),
         Some(Command::Record(args)) => record::run(args),

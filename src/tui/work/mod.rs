@@ -32,7 +32,6 @@ macro_rules! jobs {
 
         impl Work {
             pub fn start(wake: &Sender<Wake>) -> Self {
-                return_large_blocks();
                 Self { $($name: Job::start(wake),)* }
             }
 
@@ -59,14 +58,4 @@ jobs! {
     history: history::Historian,
     output: output::Tail,
     follow: follow::Follower,
-}
-
-/// Left alone, glibc keeps freed blocks of up to 32 MiB for the thread that had them, and each of
-/// these threads in turn holds a model.
-fn return_large_blocks() {
-    // SAFETY: they only set two of the allocator's thresholds.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 8 << 20);
-    }
 }
