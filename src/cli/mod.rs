@@ -102,7 +102,7 @@ fn parse() -> Result<Cli> {
 }
 
 fn run(cli: Cli) -> Result<ExitCode> {
-    // The recorder's buffers are large and come again at once, which suits glibc as it is.
+    // The recorder would have to map each of its larger buffers anew.
     if !matches!(cli.subcommand, Some(Command::Recorder(_))) {
         tune_malloc();
     }

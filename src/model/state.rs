@@ -185,9 +185,11 @@ impl Model {
                 });
             }
             Fact::Lost { process, count } => {
+                if !self.lost.contains_key(&process) {
+                    self.each_heap_of(process, |heap| heap.after_loss = true);
+                }
                 let lost = self.lost.entry(process).or_default();
                 *lost = lost.saturating_add(count);
-                self.each_heap_of(process, |heap| heap.after_loss = true);
             }
             _ => {}
         }
