@@ -69,8 +69,17 @@ def kernels() -> None:
             show(what, base, default=traced)
 
 
+def memory() -> None:
+    for program in ["./resident"], [sys.executable, f"{HERE}/resident.py"]:
+        medians = compare(3, base=program, default=[*TOOL, "--", *program])
+        for what, base in medians["base"].items():
+            added = medians["default"][what] - base
+            print(f"{what}: {base / 1024:,.1f} MiB untraced; default {added / 1024:+,.1f} MiB", flush=True)
+
+
 def main() -> None:
-    outputs = {"calls": ["-o", "calls"], "kernels": ["-lcuda", "-o", "kernels"], "churn": ["-cubin"]}
+    outputs = {name: ["-lcuda", "-o", name] for name in ("kernels", "resident")}
+    outputs |= {"calls": ["-o", "calls"], "churn": ["-cubin"]}
     builds = [["nvcc", "-O2", "-arch=native", f"{HERE}/{name}.cu", *flags] for name, flags in outputs.items()]
     if any([compiler.wait() for compiler in [subprocess.Popen(build) for build in builds]]):
         sys.exit("the benchmarks did not compile")
@@ -82,6 +91,7 @@ def main() -> None:
         "start": lambda: native(["./calls"], 11),
         "threads": lambda: native(sixteen, 5, spinning_300_ns=[*sixteen, "300"]),
         "tensors": lambda: subprocess.run([sys.executable, HERE / "tensors.py", BINARY], check=True),
+        "memory": memory,
     }
     for name in sys.argv[1:] or benchmarks:
         benchmarks[name]()
