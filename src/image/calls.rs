@@ -76,6 +76,5 @@ impl CallGraph {
 }
 
 fn is_heap(callee: &Symbol) -> bool {
-    wrapper::is_entry(callee.name)
-        || (callee.section().is_none() && wrapper::renamed(callee.name).is_some())
+    wrapper::is_entry(callee.name) || wrapper::is_import(callee)
 }

@@ -69,10 +69,7 @@ pub fn all_wrapped(linked: &Cubin) -> Result<()> {
     for (index, (section, relocations)) in
         linked.sections.iter().zip(&linked.relocations).enumerate()
     {
-        let is_heap = |to: &Relocation| {
-            let symbol = &linked.symbols[to.symbol];
-            symbol.section().is_none() && wrapper::renamed(symbol.name).is_some()
-        };
+        let is_heap = |to: &Relocation| wrapper::is_import(&linked.symbols[to.symbol]);
         require(
             Some(index) == core || !relocations.iter().any(is_heap),
             "only some calls in",

@@ -54,10 +54,11 @@ impl Program<'_> {
 
 fn instrument(units: &[Entry], id: u32, linker: &mut impl Linker) -> Result<Option<Instrumented>> {
     let codes: Vec<Cow<[u8]>> = units.iter().map(Entry::unpack).collect::<Result<_>>()?;
-    let (mut inputs, mut functions, mut finished) = (Vec::new(), 0, None);
+    let (mut inputs, mut imports, mut functions, mut finished) = (Vec::new(), Vec::new(), 0, None);
     for (unit, code) in units.iter().zip(&codes) {
         if unit.kind == Kind::Ptx {
             functions += ptx::functions(code);
+            imports.extend(ptx::imports(code));
             inputs.push(Input::Ptx(ptx::renamed(code)));
             continue;
         }
@@ -67,10 +68,11 @@ fn instrument(units: &[Entry], id: u32, linker: &mut impl Linker) -> Result<Opti
             return Err(Error::NeedsPtx);
         }
         functions += callers;
+        imports.extend(cubin.symbols.iter().filter(|s| wrapper::is_import(s)).map(|s| s.name));
         inputs.push(Input::Cubin(relink::linkable(&cubin)?));
         finished = Some(cubin).filter(|cubin| cubin.header.kind != cubin::RELOCATABLE);
     }
-    inputs.push(Input::Wrapper(wrapper::ptx(functions), wrapper::REGISTERS));
+    inputs.push(Input::Wrapper(wrapper::ptx(functions, &imports), wrapper::REGISTERS));
 
     let mut bytes = linker.link(&inputs).map_err(Error::Linker)?;
     bytes = match &finished {

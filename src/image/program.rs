@@ -125,7 +125,7 @@ impl<'a> Program<'a> {
 
 fn calls_heap(unit: &Entry) -> Result<bool> {
     if unit.kind == Kind::Ptx {
-        return Ok(ptx::calls_heap(&unit.unpack()?));
+        return Ok(!ptx::imports(&unit.unpack()?).is_empty());
     }
     let mut size = 128 << 10;
     while unit.is_packed() && size < unit.unpacked_size() / 2 {
@@ -139,10 +139,7 @@ fn calls_heap(unit: &Entry) -> Result<bool> {
     if symbol_names(&code).is_some_and(|names| !mentions_heap(names)) {
         return Ok(false);
     }
-    let imported = |symbol: &cubin::Symbol| {
-        symbol.section().is_none() && wrapper::renamed(symbol.name).is_some()
-    };
-    Ok(Cubin::parse(&code)?.symbols.iter().any(imported))
+    Ok(Cubin::parse(&code)?.symbols.iter().any(wrapper::is_import))
 }
 
 /// Finds the names of a cubin's symbols without its section table, which is at the far end. They

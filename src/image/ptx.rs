@@ -31,7 +31,7 @@ fn words(ptx: &[u8]) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// The heap's functions that the text declares and leaves to the driver.
-fn imports(ptx: &[u8]) -> Vec<&[u8]> {
+pub fn imports(ptx: &[u8]) -> Vec<&[u8]> {
     if !wrapper::CALLS.iter().any(|(name, _)| memchr::memmem::find(ptx, name).is_some()) {
         return Vec::new();
     }
@@ -49,10 +49,6 @@ fn imports(ptx: &[u8]) -> Vec<&[u8]> {
         }
     }
     found
-}
-
-pub fn calls_heap(ptx: &[u8]) -> bool {
-    !imports(ptx).is_empty()
 }
 
 /// The same text, calling the wrapper in place of the heap.

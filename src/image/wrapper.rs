@@ -1,5 +1,8 @@
 //! The device code that records heap calls, and the names that tie a module to it.
 
+use std::iter::zip;
+
+use super::cubin::Symbol;
 use crate::wire::device::{Ring, control, link};
 use crate::wire::ring::PATIENCE;
 
@@ -24,13 +27,21 @@ pub fn renamed(name: &[u8]) -> Option<&'static [u8]> {
     CALLS.iter().find(|(real, _)| *real == name).map(|(_, wrapped)| *wrapped)
 }
 
+/// One of the heap's functions, left to the driver.
+pub fn is_import(symbol: &Symbol) -> bool {
+    symbol.section().is_none() && renamed(symbol.name).is_some()
+}
+
 pub fn is_entry(name: &[u8]) -> bool {
     CALLS.iter().any(|(_, wrapped)| *wrapped == name)
 }
 
 /// With room for the addresses of `functions` functions. Few texts come of it, so that the driver
 /// mostly finds them in its cache.
-pub fn ptx(functions: usize) -> Vec<u8> {
+///
+/// It names only those of the heap's functions that the program `imports`. The driver sets memory
+/// aside for the stack of each one that is named, in every thread that the GPU can run.
+pub fn ptx(functions: usize, imports: &[&[u8]]) -> Vec<u8> {
     let places = vec!["gpuheap_anchor"; functions.max(64).next_power_of_two()];
     let words = [vec!["0"; link::PLACES], places].concat().join(", ");
     let bytes = |words: usize| (words * size_of::<u64>()) as u64;
@@ -49,6 +60,9 @@ pub fn ptx(functions: usize) -> Vec<u8> {
         ("{FREE}", 2),
     ];
     let fill = |text: String, (name, value): (&str, u64)| text.replace(name, &value.to_string());
-    let text = values.into_iter().fold(include_str!("wrapper.ptx").to_owned(), fill);
+    let mut text = values.into_iter().fold(include_str!("wrapper.ptx").to_owned(), fill);
+    for (mark, (name, _)) in zip(["{IF_MALLOC}", "{IF_ALIGNED_MALLOC}", "{IF_FREE}"], CALLS) {
+        text = text.replace(mark, if imports.contains(&name) { "" } else { "//" });
+    }
     text.replace("{LINK}", &words).into_bytes()
 }

@@ -4,10 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::super::attributes;
 use super::super::cubin::Cubin;
 use super::super::fatbin::{self, Kind};
 use super::super::{Arch, Error, Image, Input, Instrumented, Linker, Program, Result, Target};
+use super::super::{attributes, wrapper};
 use super::damage::assert_every_change_is_caught;
 use super::{find, lines};
 
@@ -199,6 +199,26 @@ fn child_kernels_are_found_behind_the_device_runtime() {
     let image = toolkit.instrument(&toolkit.device_link("-arch=sm_90 -cubin")).unwrap();
     assert!(image.launches_kernels);
     assert_eq!(lines(&image), [("_Z4takev", vec![]), ("_Z9give_backv", vec![])]);
+}
+
+#[test]
+fn the_wrapper_asks_the_driver_for_no_function_that_the_program_does_not() {
+    let Some(mut toolkit) = Toolkit::new() else { return };
+    for (name, body) in [
+        ("malloc", "*block = malloc(8)"),
+        ("__cuda_syscall_aligned_malloc", "*block = __nv_aligned_device_malloc(8, 64)"),
+        ("free", "free(*block)"),
+    ] {
+        let source = format!("__global__ void only(void **block) {{ {body}; }}");
+        fs::write(toolkit.folder.path().join("only.cu"), source).unwrap();
+        for form in ["-cubin", "-ptx"] {
+            let built = toolkit.run(&format!("nvcc only.cu -arch=sm_90 {form}"), "built.o");
+            let image = toolkit.instrument(&built.unwrap()).unwrap();
+            let symbols = Cubin::parse(&image.cubin).unwrap().symbols;
+            let imports = symbols.iter().filter(|symbol| wrapper::is_import(symbol));
+            assert_eq!(Vec::from_iter(imports.map(|symbol| symbol.name)), [name.as_bytes()]);
+        }
+    }
 }
 
 #[test]
