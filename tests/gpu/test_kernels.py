@@ -226,6 +226,24 @@ def test_ledger_rows(gpu):
         assert found["in-kernel heap overhead"] > 0, found
 
 
+DEEP = "volatile int table[600]; table[clock() % 600] = 1; free(malloc(table[clock() % 600] % 8))"
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize(
+    "body, most",
+    [("block = malloc(8); free(block)", 2), ("block = __nv_aligned_device_malloc(8, 64)", 2), (DEEP, 24)],
+    ids=["plain", "aligned", "deep"],
+)
+def test_the_tools_row_is_what_tracing_adds(gpu, body, most):
+    header = gpu.folder / "body.h"
+    header.write_text(f"#define BODY {body}\n")
+    program = gpu.build("tests/programs/heap_cost.cu", NATIVE, "-include", header)
+    run = gpu.record(program)
+    added = run.says()["in use"] - int(gpu.run(program).stdout.split()[-1])
+    assert added <= most * MIB and abs(rows(run.report())["gpuheap-top"] - added) < 2 * MIB
+
+
 TRAINING = """
 import torch
 from torch import nn

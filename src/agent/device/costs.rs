@@ -4,12 +4,12 @@
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::kernels::{self, Kernel};
 use super::{heap, shapes};
-use crate::agent::contexts;
-use crate::agent::driver::sys::{self, CUlimit, CUresult};
+use crate::agent::contexts::{self, Context};
+use crate::agent::driver::sys::{self, CUDA_SUCCESS, CUlimit, CUresult};
 use crate::agent::driver::{beside_capture, driver, query};
 use crate::agent::ledger::{Meter, charge};
 use crate::agent::per_process::PerProcess;
@@ -37,10 +37,30 @@ fn set_limit(
         sys::CU_LIMIT_STACK_SIZE => LedgerRow::LocalMemory,
         _ => LedgerRow::DriverObjects,
     };
+    if row == LedgerRow::LocalMemory && result == CUDA_SUCCESS {
+        // All of the stack is now the program's own wish.
+        let taken = book_wrapper_stack(session, context, |_| 0);
+        charge(session, context, row, -taken, None);
+    }
     meter.charge(context, row);
     kernels::unsettle_all();
     heap::ready(session, context);
     result
+}
+
+/// Changes the bytes of each thread's stack that only the wrapper needs. Books the difference for
+/// all threads to the tool, and gives it.
+fn book_wrapper_stack(session: &Session, context: &Context, change: impl Fn(u64) -> u64) -> i64 {
+    static BY_CONTEXT: PerProcess<Mutex<HashMap<u32, u64>>> = PerProcess::new();
+    let growth = {
+        let mut all = BY_CONTEXT.lock();
+        let own = all.entry(context.id).or_default();
+        let before = std::mem::replace(own, change(*own));
+        *own as i64 - before as i64
+    };
+    let bytes = growth * shapes::resident_threads(context.device) as i64;
+    charge(session, context, LedgerRow::Tool, bytes, None);
+    bytes
 }
 
 /// Of the current context; zero if the driver does not say.
@@ -84,8 +104,8 @@ impl FirstLaunch {
         self.kernel.settled.store(ran, Relaxed);
         let measure = || (self.meter.lap(), limit(sys::CU_LIMIT_STACK_SIZE));
         let Some((measured, stack)) = context.enter(measure) else { return 0 };
-        let local = (stack.saturating_sub(self.stack_before)
-            * shapes::resident_threads(context.device)) as i64;
+        let growth = stack.saturating_sub(self.stack_before);
+        let local = (growth * shapes::resident_threads(context.device)) as i64;
 
         let is_taken =
             |&limit: &u64| ran || measured.is_some_and(|bytes| bytes - local >= limit as i64);
@@ -97,7 +117,11 @@ impl FirstLaunch {
         // Where another thread spoilt the measurement, the limits still tell most of it.
         let bytes = measured.unwrap_or(local + heap_bytes);
         let local = if heap.is_none() && local > 0 { bytes } else { local.min(bytes.max(0)) };
-        charge(session, context, LedgerRow::LocalMemory, local, Some(self.kernel.id));
+        let wrapper = book_wrapper_stack(session, context, |before| match growth {
+            0 => before,
+            _ => (before + growth).min(self.kernel.added_stack.into()),
+        });
+        charge(session, context, LedgerRow::LocalMemory, local - wrapper, Some(self.kernel.id));
         match (heap, bytes - local - heap_bytes) {
             (Some(_), rest @ ..0) => return -rest,
             (Some(_), rest) => charge(session, context, LedgerRow::KernelHeapOverhead, rest, None),

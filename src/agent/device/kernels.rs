@@ -31,6 +31,8 @@ pub struct Kernel {
     pub settled: AtomicBool,
     /// Its launch makes the driver take the heap.
     pub uses_heap: bool,
+    /// The wrapper's part of its stack.
+    pub added_stack: u32,
     /// Set if a call's return address does not tell it from other kernels: its link's address, and place.
     pub ambiguous: Option<(u64, KernelPlace)>,
     /// The latest that it was launched by; zero once the driver may have given that to another.
@@ -157,12 +159,13 @@ fn describe(
         uncovered,
         ..KernelInfo::default()
     };
-    let (mut place, mut ambiguous) = (None, None);
+    let (mut place, mut ambiguous, mut added_stack) = (None, None, 0);
     if let Some(Binding { image, link, .. }) = &binding
         && let Some((index, own)) =
             (0..).zip(&image.kernels).find(|(_, kernel)| kernel.name == info.name)
     {
-        info.local_bytes = local_bytes.saturating_sub(own.added_stack);
+        added_stack = own.added_stack;
+        info.local_bytes = local_bytes.saturating_sub(added_stack);
         info.heap_call_lines = own.lines.iter().cloned().collect();
         place = Some(KernelPlace { image: image.id, index });
         ambiguous = place
@@ -176,6 +179,7 @@ fn describe(
         launches,
         settled: AtomicBool::new(false),
         uses_heap: binding.is_some() || info.uncovered.is_some(),
+        added_stack,
         ambiguous,
         handle: AtomicUsize::new(0),
         familiar: Familiar::default(),
