@@ -64,5 +64,5 @@ int main() {
     compare("1 thread, 100 mallocs and frees", 5, [](auto &variant) { return variant.churn_time(1, 1, 100, 1); });
     compare("32 threads, 100 each", 5, [](auto &variant) { return variant.churn_time(1, 32, 100, 1); });
     compare("65,536 threads, one each", 61, [](auto &variant) { return variant.churn_time(256, 256, 1, 1); });
-    compare("the same, 50 times back to back", 3, [](auto &variant) { return variant.churn_time(256, 256, 1, 50); });
+    compare("the same, 50 times back to back", 7, [](auto &variant) { return variant.churn_time(256, 256, 1, 50); });
 }

@@ -71,7 +71,7 @@ def kernels() -> None:
 
 def memory() -> None:
     for program in ["./resident"], [sys.executable, f"{HERE}/resident.py"]:
-        medians = compare(3, base=program, default=[*TOOL, "--", *program])
+        medians = compare(1, base=program, default=[*TOOL, "--", *program])
         for what, base in medians["base"].items():
             added = medians["default"][what] - base
             print(f"{what}: {base / 1024:,.1f} MiB untraced; default {added / 1024:+,.1f} MiB", flush=True)
