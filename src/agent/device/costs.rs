@@ -117,10 +117,8 @@ impl FirstLaunch {
         // Where another thread spoilt the measurement, the limits still tell most of it.
         let bytes = measured.unwrap_or(local + heap_bytes);
         let local = if heap.is_none() && local > 0 { bytes } else { local.min(bytes.max(0)) };
-        let wrapper = book_wrapper_stack(session, context, |before| match growth {
-            0 => before,
-            _ => (before + growth).min(self.kernel.added_stack.into()),
-        });
+        let share = |before: u64| (before + growth).min(self.kernel.added_stack.into());
+        let wrapper = if growth > 0 { book_wrapper_stack(session, context, share) } else { 0 };
         charge(session, context, LedgerRow::LocalMemory, local - wrapper, Some(self.kernel.id));
         match (heap, bytes - local - heap_bytes) {
             (Some(_), rest @ ..0) => return -rest,
