@@ -7,7 +7,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::import::data;
-use crate::import::made::{segment, snapshot};
+use crate::import::made::{entry, pickle, segment, snapshot};
 use crate::support::{MIB, Scratch, assert_has, heap, source, stderr};
 
 const TRAINING: &str = "h100-varlen.default.pickle.gz";
@@ -71,6 +71,37 @@ fn a_snapshot_survives_the_round_trip() {
         assert!(unnamed_heaps(&copy) == unnamed_heaps(&original), "{name}");
         assert_eq!(copy["warnings"], json!([]));
     }
+}
+
+#[test]
+fn each_device_keeps_its_own_history() {
+    let history = |tensors| {
+        let tensor = ["alloc", "free_requested", "free_completed"].map(|step| entry(step, 0, MIB));
+        let steps = std::iter::repeat_n(tensor, tensors).flatten();
+        std::iter::once(entry("segment_alloc", 0, 2 * MIB)).chain(steps).collect::<Value>()
+    };
+    let segments = [1, 3].map(|device| {
+        let mut segment = segment(0, &[("inactive", 2 * MIB, 0)]);
+        segment["device"] = json!(device);
+        segment
+    });
+    // Both are too long to be held in memory.
+    let traces = json!([[], history(5000), [], history(6000)]);
+    let scratch = Scratch::new();
+    fs::write(scratch.path("s"), pickle(&json!({ "segments": segments, "device_traces": traces })))
+        .unwrap();
+    scratch.stdout(&["export", "s", "--format", "torch", "-o", "out"]);
+    let copy = scratch.report("out", "end");
+    assert_has(&copy["heaps"][0], json!({ "device": 1, "allocs": 5000, "frees": 5000 }));
+    assert_has(&copy["heaps"][1], json!({ "device": 3, "allocs": 6000, "frees": 6000 }));
+    assert_eq!(copy["warnings"], json!([]));
+}
+
+#[test]
+fn a_snapshot_of_one_device_needs_no_temporary_file() {
+    let scratch = Scratch::new().with_env("TMPDIR", "missing");
+    scratch.stdout(&["export", &strand(), "--format", "torch", "-o", "out"]);
+    assert!(fs::metadata(scratch.path("out")).unwrap().len() > MIB);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! One device's entries in `device_traces`.
+//! One device's list in `device_traces`.
 
 use std::collections::BTreeMap;
 use std::io::{self, Seek, Write};
@@ -9,13 +9,14 @@ use tempfile::SpooledTempFile;
 use super::pickler::{Data, Shared};
 use crate::event::{Action, Fact, HeapId, Layout, StackId};
 use crate::export::record::{Record, Verb};
+use crate::import::pickle::opcodes::{APPEND, EMPTY_LIST};
 use crate::model::{Heap, Step};
 
 const IN_MEMORY: usize = 1 << 18;
 
-/// Devices take turns in a trace but not in a snapshot, so each one's entries wait in a file.
 pub struct History {
-    written: SpooledTempFile,
+    /// Devices take turns in a trace but not in a snapshot, so all but the first wait in a file.
+    waiting: Option<SpooledTempFile>,
     latest: Vec<u8>,
     /// Where in `latest` a teardown began that no allocation has followed. The final state is the
     /// one before it, so the history must stop there too.
@@ -39,19 +40,19 @@ struct Entry {
 }
 
 /// Makes the entries of one moment.
-struct Writer<'a, 'b> {
-    bytes: &'b mut Vec<u8>,
-    shared: &'b mut Shared<'a>,
+struct Writer<'a> {
+    bytes: &'a mut Vec<u8>,
+    shared: &'a Shared,
     time: Option<u64>,
     /// The heap has no regions, so each block is shown as a segment.
     own_segments: bool,
 }
 
 impl History {
-    pub fn new(starts_midway: bool) -> Self {
+    pub fn new(is_first: bool, starts_midway: bool) -> Self {
         Self {
-            written: SpooledTempFile::new(IN_MEMORY),
-            latest: Vec::new(),
+            waiting: (!is_first).then(|| SpooledTempFile::new(IN_MEMORY)),
+            latest: vec![EMPTY_LIST],
             teardown: None,
             has_begun: !starts_midway,
             live: HashMap::default(),
@@ -68,7 +69,8 @@ impl History {
         step: &Step,
         heap: &Heap,
         time: Option<u64>,
-        shared: &mut Shared,
+        shared: &Shared,
+        out: &mut impl Write,
     ) -> io::Result<()> {
         let Some(record) = Record::of(step, heap) else { return Ok(()) };
         let start = self.latest.len();
@@ -82,7 +84,10 @@ impl History {
             self.teardown = None;
         }
         if self.teardown.is_none() && self.latest.len() > IN_MEMORY {
-            self.written.write_all(&self.latest)?;
+            match &mut self.waiting {
+                Some(file) => file.write_all(&self.latest)?,
+                None => out.write_all(&self.latest)?,
+            }
             self.latest.clear();
         }
         Ok(())
@@ -94,7 +99,7 @@ impl History {
         heap: &Heap,
         record: &Record,
         time: Option<u64>,
-        shared: &mut Shared,
+        shared: &Shared,
     ) {
         let own_segments = heap.info.layout != Layout::Regions;
         let mut out = Writer { bytes: &mut self.latest, shared, time, own_segments };
@@ -160,14 +165,17 @@ impl History {
         }
     }
 
-    pub fn copy_to(mut self, out: &mut impl Write) -> io::Result<()> {
-        self.written.rewind()?;
-        io::copy(&mut self.written, out)?;
-        out.write_all(&self.latest[..self.teardown.unwrap_or(self.latest.len())])
+    pub fn finish(self, out: &mut impl Write) -> io::Result<()> {
+        if let Some(mut file) = self.waiting {
+            file.rewind()?;
+            io::copy(&mut file, out)?;
+        }
+        out.write_all(&self.latest[..self.teardown.unwrap_or(self.latest.len())])?;
+        out.write_all(&[APPEND])
     }
 }
 
-impl Writer<'_, '_> {
+impl Writer<'_> {
     fn complete(&mut self, block: &Entry) {
         self.entry("free_completed", block);
         if self.own_segments {

@@ -5,7 +5,7 @@ mod pickler;
 mod segments;
 
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
 use foldhash::HashMap;
@@ -80,10 +80,17 @@ impl Plan {
 
 pub fn write(source: Source, out: &mut impl Write) -> Result<Vec<String>> {
     let catalog = &**source.trace.catalog();
-    let (plan, recording, mut shared) =
-        (Plan::new(catalog)?, &catalog.recording, Shared::new(catalog));
-    let mut histories: Vec<_> =
-        plan.processes.iter().map(|_| History::new(recording.starts_midway)).collect();
+    let (plan, recording, shared) = (Plan::new(catalog)?, &catalog.recording, Shared::new(catalog));
+    let first = plan.processes.iter().take_while(|process| process.is_none()).count();
+    let mut histories: Vec<_> = (0..plan.processes.len())
+        .map(|device| History::new(device == first, recording.starts_midway))
+        .collect();
+    out.write_all(&[PROTO, 4, EMPTY_DICT, MARK])?;
+    start_list("shared", out)?;
+    out.write_all(&shared.bytes)?;
+    start_list("device_traces", out)?;
+    out.write_all(&[EMPTY_LIST, APPEND].repeat(first))?;
+
     let (mut annotations, mut open) = (Vec::new(), HashMap::default());
     let last = source.each_step(|step, model| {
         // Zero would stand for no clock.
@@ -92,7 +99,7 @@ pub fn write(source: Source, out: &mut impl Write) -> Result<Vec<String>> {
         if let Some(heap) = action.heap().and_then(|id| model.heap(id))
             && let Some(&device) = plan.devices.get(&heap.id)
         {
-            histories[device].follow(step, heap, time, &mut shared)?;
+            histories[device].follow(step, heap, time, &shared, out)?;
         }
         let (stage, name, process) = match action.fact() {
             Some(Fact::Teardown { process } | Fact::Ended { process }) => {
@@ -124,11 +131,12 @@ pub fn write(source: Source, out: &mut impl Write) -> Result<Vec<String>> {
         }
         Ok(())
     })?;
+    histories.into_iter().skip(first).try_for_each(|history| history.finish(out))?;
 
     let (mut segments, mut settings) = (Vec::new(), Vec::new());
     for heap in last.before_teardown().heaps() {
         if let Some(&device) = plan.devices.get(&heap.id) {
-            segments::write(heap, device as u64, &mut segments, &mut shared);
+            segments::write(heap, device as u64, &mut segments, &shared);
         }
     }
     let mut processes = plan.processes.iter().flatten();
@@ -137,24 +145,17 @@ pub fn write(source: Source, out: &mut impl Write) -> Result<Vec<String>> {
         .pickler(&mut settings)
         .dict(&[(TorchConfig::VARIABLE, setting.map_or(Data::Unknown, Data::Text))]);
 
-    out.write_all(&[PROTO, 4, EMPTY_DICT, MARK])?;
-    for (key, items) in
-        [("shared", &shared.bytes), ("segments", &segments), ("external_annotations", &annotations)]
-    {
-        out.write_all(&[string(key), vec![EMPTY_LIST]].concat())?;
+    for (key, items) in [("segments", &segments), ("external_annotations", &annotations)] {
+        start_list(key, out)?;
         out.write_all(items)?;
     }
-    out.write_all(
-        &[string("allocator_settings"), settings, string("device_traces"), vec![EMPTY_LIST]]
-            .concat(),
-    )?;
-    for history in histories {
-        out.write_all(&[EMPTY_LIST])?;
-        history.copy_to(out)?;
-        out.write_all(&[APPEND])?;
-    }
+    out.write_all(&[string("allocator_settings"), settings].concat())?;
     out.write_all(&[SETITEMS, STOP])?;
     Ok(plan.notes)
+}
+
+fn start_list(key: &str, out: &mut impl Write) -> io::Result<()> {
+    out.write_all(&[string(key), vec![EMPTY_LIST]].concat())
 }
 
 #[cfg(test)]

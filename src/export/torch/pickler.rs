@@ -2,24 +2,30 @@
 
 use foldhash::HashMap;
 
-use crate::event::{Catalog, FrameId, StackId};
+use crate::event::{Catalog, Frame, StackId};
 use crate::import::pickle::opcodes::*;
+
+/// The keys and values that recur. Any other text is spelled out each time.
+const WORDS: &str = "action addr size stream time_us frames alloc free_requested free_completed \
+    segment_alloc segment_free segment_map segment_unmap oom device_free device address total_size \
+    allocated_size active_size requested_size segment_type small large segment_pool_id is_expandable \
+    blocks state inactive active_allocated active_pending_free stage START END name filename line";
 
 /// Part of a pickle. Its strings and stacks are references to the memo that `shared` fills, which
 /// must come before it in the file.
-pub struct Pickler<'a, 'b> {
-    pub bytes: &'b mut Vec<u8>,
-    pub shared: &'b mut Shared<'a>,
+pub struct Pickler<'a> {
+    bytes: &'a mut Vec<u8>,
+    shared: &'a Shared,
 }
 
-/// A list's items: every string, frame and stack, each put in the memo.
-pub struct Shared<'a> {
-    catalog: &'a Catalog,
+/// A list's items: the words, and every frame and stack of a trace, each put in the memo.
+#[derive(Default)]
+pub struct Shared {
     pub bytes: Vec<u8>,
     memo_size: u32,
     texts: HashMap<String, u32>,
-    frames: HashMap<FrameId, u32>,
     stacks: HashMap<StackId, u32>,
+    no_stack: u32,
 }
 
 pub enum Data<'a> {
@@ -40,7 +46,7 @@ impl From<Option<u64>> for Data<'_> {
     }
 }
 
-impl Pickler<'_, '_> {
+impl Pickler<'_> {
     /// Adds a dict to the list being written.
     pub fn append(&mut self, fields: &[(&str, Data)]) {
         self.dict(fields);
@@ -60,13 +66,18 @@ impl Pickler<'_, '_> {
         match *data {
             Data::Number(number) => integer(self.bytes, number),
             Data::Bool(truth) => self.bytes.push(if truth { NEWTRUE } else { NEWFALSE }),
-            Data::Text(text) => get(self.bytes, self.shared.text(text)),
+            Data::Text(text) => match self.shared.texts.get(text) {
+                Some(&index) => get(self.bytes, index),
+                None => self.bytes.extend(string(text)),
+            },
             Data::Pair(first, second) => {
                 integer(self.bytes, first);
                 integer(self.bytes, second);
                 self.bytes.push(TUPLE2);
             }
-            Data::Stack(stack) => get(self.bytes, self.shared.stack(stack)),
+            Data::Stack(stack) => {
+                get(self.bytes, *self.shared.stacks.get(&stack).unwrap_or(&self.shared.no_stack));
+            }
             Data::List(items) => {
                 self.bytes.push(EMPTY_LIST);
                 self.bytes.extend(items);
@@ -76,13 +87,26 @@ impl Pickler<'_, '_> {
     }
 }
 
-impl<'a> Shared<'a> {
-    pub fn new(catalog: &'a Catalog) -> Self {
-        let (texts, frames, stacks) = Default::default();
-        Self { catalog, bytes: Vec::new(), memo_size: 0, texts, frames, stacks }
+impl Shared {
+    pub fn new(catalog: &Catalog) -> Self {
+        let mut shared = Self::default();
+        WORDS.split(' ').for_each(|word| shared.add_text(word));
+        shared.no_stack = shared.put(&[EMPTY_LIST]);
+        let frames: Vec<_> = catalog.frames.iter().map(|frame| shared.add_frame(frame)).collect();
+        let mut stacks: Vec<_> = catalog.stacks.iter().collect();
+        stacks.sort_unstable_by_key(|(id, _)| **id);
+        for (&id, stack) in stacks {
+            let mut item = vec![EMPTY_LIST, MARK];
+            let indices = stack.iter().filter_map(|frame| frames.get(frame.index()));
+            indices.for_each(|&index| get(&mut item, index));
+            item.push(APPENDS);
+            let index = shared.put(&item);
+            shared.stacks.insert(id, index);
+        }
+        shared
     }
 
-    pub fn pickler<'b>(&'b mut self, bytes: &'b mut Vec<u8>) -> Pickler<'a, 'b> {
+    pub fn pickler<'a>(&'a self, bytes: &'a mut Vec<u8>) -> Pickler<'a> {
         Pickler { bytes, shared: self }
     }
 
@@ -93,37 +117,24 @@ impl<'a> Shared<'a> {
         self.memo_size - 1
     }
 
-    fn text(&mut self, text: &str) -> u32 {
-        self.texts.get(text).copied().unwrap_or_else(|| {
+    fn add_text(&mut self, text: &str) {
+        if !self.texts.contains_key(text) {
             let index = self.put(&string(text));
-            *self.texts.entry(text.into()).or_insert(index)
-        })
+            self.texts.insert(text.into(), index);
+        }
     }
 
-    fn frame(&mut self, id: FrameId) -> Option<u32> {
-        let frame = self.catalog.frames.get(id.index())?;
-        Some(self.frames.get(&id).copied().unwrap_or_else(|| {
-            let (mut item, file) = (Vec::new(), frame.file.as_ref().or(frame.library.as_ref()));
-            self.pickler(&mut item).dict(&[
-                ("name", Data::Text(&frame.function)),
-                ("filename", Data::Text(file.map_or("??", |file| file))),
-                ("line", Data::Number(frame.line.unwrap_or(0).into())),
-            ]);
-            let index = self.put(&item);
-            *self.frames.entry(id).or_insert(index)
-        }))
-    }
-
-    fn stack(&mut self, id: StackId) -> u32 {
-        self.stacks.get(&id).copied().unwrap_or_else(|| {
-            let mut item = vec![EMPTY_LIST, MARK];
-            for &frame in self.catalog.stacks.get(&id).into_iter().flatten() {
-                self.frame(frame).into_iter().for_each(|index| get(&mut item, index));
-            }
-            item.push(APPENDS);
-            let index = self.put(&item);
-            *self.stacks.entry(id).or_insert(index)
-        })
+    fn add_frame(&mut self, frame: &Frame) -> u32 {
+        let file = frame.file.as_deref().or(frame.library.as_deref()).unwrap_or("??");
+        self.add_text(&frame.function);
+        self.add_text(file);
+        let mut item = Vec::new();
+        self.pickler(&mut item).dict(&[
+            ("name", Data::Text(&frame.function)),
+            ("filename", Data::Text(file)),
+            ("line", Data::Number(frame.line.unwrap_or(0).into())),
+        ]);
+        self.put(&item)
     }
 }
 

@@ -4,7 +4,7 @@ use super::pickler::{Data, Shared};
 use crate::event::{Layout, Region, StackId};
 use crate::model::{Block, Heap};
 
-pub fn write(heap: &Heap, device: u64, bytes: &mut Vec<u8>, shared: &mut Shared) {
+pub fn write(heap: &Heap, device: u64, bytes: &mut Vec<u8>, shared: &Shared) {
     let survey = heap.survey();
     if heap.info.layout == Layout::Regions {
         for each in &survey.regions {
@@ -23,13 +23,7 @@ pub fn write(heap: &Heap, device: u64, bytes: &mut Vec<u8>, shared: &mut Shared)
     }
 }
 
-fn segment(
-    region: &Region,
-    blocks: &[Block],
-    device: u64,
-    bytes: &mut Vec<u8>,
-    shared: &mut Shared,
-) {
+fn segment(region: &Region, blocks: &[Block], device: u64, bytes: &mut Vec<u8>, shared: &Shared) {
     let mut items = Vec::new();
     let mut item = |address: u64, end: u64, requested, state, stack| {
         shared.pickler(&mut items).append(&[
