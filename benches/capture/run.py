@@ -48,6 +48,10 @@ def compare(rounds: int, **variants: list[str]) -> dict[str, Figures]:
         for variant, command in variants.items():
             for name, value in run(command).items():
                 seen[variant][name].append(value)
+    if rounds > 1:
+        # On a busy host this spread exceeds what a tool adds, and the figures mean nothing.
+        for name, values in seen.get("base", {}).items():
+            print(f"{name}: untraced runs took {min(values):,.0f} to {max(values):,.0f} ns")
     return {variant: {name: statistics.median(values) for name, values in seen[variant].items()} for variant in seen}
 
 
