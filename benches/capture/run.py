@@ -25,6 +25,7 @@ TOOL = [BINARY, "record", "--force", "-o", TRACE]
 PIN = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[-2:]))]
 
 Figures = dict[str, float]
+Samples = dict[str, list[float]]
 
 
 def run(command: list[str]) -> Figures:
@@ -42,17 +43,17 @@ def run(command: list[str]) -> Figures:
     return figures
 
 
-def compare(rounds: int, **variants: list[str]) -> dict[str, Figures]:
-    seen: dict[str, dict[str, list[float]]] = {variant: defaultdict(list) for variant in variants}
+def compare(rounds: int, **variants: list[str]) -> dict[str, Samples]:
+    seen: dict[str, Samples] = {variant: defaultdict(list) for variant in variants}
     for _ in range(rounds):
         for variant, command in variants.items():
             for name, value in run(command).items():
                 seen[variant][name].append(value)
-    if rounds > 1:
-        # On a busy host this spread exceeds what a tool adds, and the figures mean nothing.
-        for name, values in seen.get("base", {}).items():
-            print(f"{name}: untraced runs took {min(values):,.0f} to {max(values):,.0f} ns")
-    return {variant: {name: statistics.median(values) for name, values in seen[variant].items()} for variant in seen}
+    return seen
+
+
+def medians(samples: Samples) -> Figures:
+    return {name: statistics.median(values) for name, values in samples.items()}
 
 
 def show(what: str, base: float, **others: float) -> None:
@@ -61,13 +62,15 @@ def show(what: str, base: float, **others: float) -> None:
 
 
 def native(program: list[str], rounds: int, **others: list[str]) -> None:
-    medians = compare(rounds, base=program, default=[*TOOL, "--", *program], **others)
-    for what, base in medians.pop("base").items():
-        show(what, base, **{name: figures[what] for name, figures in medians.items()})
+    seen = compare(rounds, base=program, default=[*TOOL, "--", *program], **others)
+    for what, base in seen.pop("base").items():
+        # On a busy host this spread exceeds what a tool adds, and the figures mean nothing.
+        print(f"{what}: untraced runs took {min(base):,.0f} to {max(base):,.0f} ns")
+        show(what, statistics.median(base), **{name: medians(samples)[what] for name, samples in seen.items()})
 
 
 def kernels() -> None:
-    figures = compare(3, both=[*TOOL, "--", *PIN, "./kernels"])["both"]
+    figures = medians(compare(3, both=[*TOOL, "--", *PIN, "./kernels"])["both"])
     for what, traced in figures.items():
         if base := figures.get(f"untraced {what}"):
             show(what, base, default=traced)
@@ -75,9 +78,9 @@ def kernels() -> None:
 
 def memory() -> None:
     for program in ["./resident"], [sys.executable, f"{HERE}/resident.py"]:
-        medians = compare(1, base=program, default=[*TOOL, "--", *program])
-        for what, base in medians["base"].items():
-            added = medians["default"][what] - base
+        seen = compare(1, base=program, default=[*TOOL, "--", *program])
+        for what, base in medians(seen["base"]).items():
+            added = medians(seen["default"])[what] - base
             print(f"{what}: {base / 1024:,.1f} MiB untraced; default {added / 1024:+,.1f} MiB", flush=True)
 
 
