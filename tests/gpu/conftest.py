@@ -14,6 +14,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("GPUHEAP_TOP", ROOT / "dist/gpuheap-top"))
+HEADERS = sorted([*ROOT.glob("examples/**/*.h"), *ROOT.glob("tests/**/*.h")])
 WORK = Path(tempfile.gettempdir()) / f"gpuheap-top-tests-{os.getuid()}"
 WORK.mkdir(exist_ok=True)
 KEEP = os.environ.get("GPUHEAP_TOP_KEEP") and Path(os.environ["GPUHEAP_TOP_KEEP"])
@@ -67,7 +68,9 @@ class Gpu:
     def build(self, source, *flags):
         """Compiles a file of the repository with nvcc, once for all tests."""
         source = ROOT / source
-        key = hashlib.sha256(source.read_bytes() + repr(flags).encode()).hexdigest()[:16]
+        # A header may change under the same name, be it the repository's or one that a flag names.
+        inputs = [source, *HEADERS, *(flag for flag in flags if isinstance(flag, Path) and flag.is_file())]
+        key = hashlib.sha256(repr((flags, [path.read_bytes() for path in inputs])).encode()).hexdigest()[:16]
         program = WORK / key / source.stem
         program.parent.mkdir(exist_ok=True)
         with open(program.parent / "lock", "w") as lock:
